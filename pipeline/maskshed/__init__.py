@@ -1,0 +1,1 @@
+"""Object masks for every frame of a video collection, as Parquet tables, on CPUs."""

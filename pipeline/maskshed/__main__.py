@@ -1,0 +1,3 @@
+from maskshed.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module for each subcommand, named for it, with a function `command`."""
