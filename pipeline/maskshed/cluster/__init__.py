@@ -1,0 +1,1 @@
+"""All that touches Ray. No other package imports it."""
