@@ -87,6 +87,10 @@ class Method(ABC):
     @abstractmethod
     def observer(self) -> Observer: ...
 
+    def search_observer(self) -> Observer:
+        """The observer of a pass with a `Search`. It may put off the work on frames where nothing moves."""
+        return self.observer()
+
     @abstractmethod
     def start(self, search: Search | None = None, state: State | None = None) -> Filter:
         """A filter with no objects, or one that goes on from `state`."""
