@@ -1,0 +1,128 @@
+"""Whole-or-nothing files in a folder, on a disk or in an object store."""
+
+import contextlib
+import errno
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from maskshed.errors import MaskshedError
+from maskshed.inputs.files import absolute, locate, public
+
+DRAFTS = "_work/drafts"
+"""Where a local file is written before it takes its name."""
+
+
+class StoreError(MaskshedError):
+    """The store cannot be read or written. Trying again will not help until its cause is mended."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """The root of a store. Names are relative to it. It can be sent to other processes."""
+
+    filesystem: fs.FileSystem
+    root: str
+    location: str
+    """The path or URL to show, without credentials."""
+
+    @classmethod
+    def at(cls, location: str | os.PathLike[str]) -> "Folder":
+        uri = absolute(os.fspath(location))
+        filesystem, root = locate(uri)
+        return cls(filesystem, root.rstrip("/"), public(uri))
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, fs.LocalFileSystem)
+
+    def path(self, name: str) -> str:
+        return f"{self.root}/{name}" if name else self.root
+
+    def entries(self, name: str = "") -> list[fs.FileInfo]:
+        """What lies directly in a folder, by name. A missing folder is empty."""
+        with self.explained("read"):
+            found = self.filesystem.get_file_info(fs.FileSelector(self.path(name), allow_not_found=True))
+        return sorted(found, key=lambda entry: entry.path)
+
+    def exists(self, name: str) -> bool:
+        return self.filesystem.get_file_info(self.path(name)).is_file
+
+    def open(self, name: str) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path(name))
+
+    def read(self, name: str) -> bytes | None:
+        with self.explained("read"), contextlib.suppress(FileNotFoundError), self.open(name) as file:
+            return file.read()
+        return None
+
+    def write(self, name: str, data: bytes | pa.Buffer) -> None:
+        with self.writing(name) as draft:
+            draft.write_bytes(data)
+
+    @contextlib.contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Gives a local path to write to. Unless the block raises, that file then becomes `name` at once."""
+        drafts = Path(self.path(DRAFTS) if self.is_local else tempfile.gettempdir())
+        draft = drafts / f"maskshed-{uuid.uuid4().hex}"
+        with self.explained("write to"):
+            try:
+                yield draft
+                if self.is_local:
+                    _rename_durably(draft, Path(self.path(name)))
+                else:
+                    # An upload that Ctrl-C interrupts completes as a short file. Signals do not reach threads.
+                    with ThreadPoolExecutor(1) as thread:
+                        thread.submit(self._upload, draft, name).result()
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def remove(self, name: str) -> None:
+        with self.explained("write to"), contextlib.suppress(FileNotFoundError):
+            self.filesystem.delete_file(self.path(name))
+
+    def remove_folder(self, name: str) -> None:
+        if self.is_local or self.entries(name):
+            with self.explained("write to"), contextlib.suppress(FileNotFoundError):
+                self.filesystem.delete_dir(self.path(name))
+
+    @contextlib.contextmanager
+    def explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else public(str(error))
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                cause = (
+                    "the disk is full. What is stored is intact: make room and give the same command again"
+                )
+            raise StoreError(f"cannot {action} the store {self.location}: {cause}") from error
+
+    def _upload(self, draft: Path, name: str) -> None:
+        with pa.memory_map(str(draft)) as source:
+            whole = source.read_buffer()
+            with self.filesystem.open_output_stream(self.path(name), compression=None) as target:
+                target.write(whole)
+
+
+def _rename_durably(draft: Path, target: Path) -> None:
+    _sync(draft)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft.replace(target)
+    if os.name == "posix":
+        _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

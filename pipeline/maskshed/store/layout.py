@@ -1,0 +1,91 @@
+"""Where things lie in a store, and how its Parquet files are written."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from maskshed.errors import UsageError
+from maskshed.store.files import Folder
+from maskshed.store.records import FORMAT_VERSION, SCHEMAS, VideoRecord
+
+MARKER = "maskshed.json"
+WORK = "_work"
+
+ROW_GROUP_BYTES = 16 << 20
+"""Before compression. Smaller groups fetch one mask sooner, and make every scan read longer footers."""
+BATCH_ROWS = 2048
+
+_REPETITIVE = ["video_id", "label", "status", "method", "settings", "file", "shot", "height", "width"]
+_SEARCHED = ["video_id", "shot", "frame", "time_s", "object_id", "label", "area", "confidence", "status"]
+
+
+def file_name(number: int) -> str:
+    return f"{number:06}.parquet"
+
+
+def table_files(folder: Folder, table: str) -> list[fs.FileInfo]:
+    return [e for e in folder.entries(table) if e.extension == "parquet" and not e.base_name.startswith(".")]
+
+
+def is_store(folder: Folder) -> bool:
+    """Raises UsageError for a store that this version cannot use."""
+    if folder.is_local and not Path(folder.root).is_dir():
+        return False
+    marker = folder.read(MARKER)
+    if marker is None:
+        return False
+    try:
+        version = int(json.loads(marker)["format_version"])
+    except (ValueError, KeyError, TypeError):
+        raise UsageError(f"{folder.location}/{MARKER} does not give a format_version") from None
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{folder.location} has store format {version}, and this maskshed knows formats up to "
+            f"{FORMAT_VERSION}: upgrade maskshed"
+        )
+    return True
+
+
+def mark_as_store(folder: Folder) -> None:
+    folder.write(MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode() + b"\n")
+
+
+def read_batches(folder: Folder, name: str) -> Iterator[pa.Table]:
+    with folder.open(name) as file:
+        reader = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
+        for batch in reader.iter_batches(BATCH_ROWS, use_threads=False):
+            yield pa.Table.from_batches([batch])
+
+
+def read_video(folder: Folder, table: str, video: VideoRecord) -> pa.Table:
+    with folder.explained("read"), folder.open(f"{table}/{video.file}") as file:
+        return pq.read_table(file, filters=[("video_id", "=", video.video_id)])
+
+
+def write_table(folder: Folder, name: str, table: str, pieces: Iterable[pa.Table]) -> int:
+    """Write the pieces as one file with the schema of `table`, one row group at a time. Returns its bytes."""
+    schema = SCHEMAS[table]
+    options = {"compression": "zstd", "use_dictionary": _REPETITIVE, "write_statistics": _SEARCHED}
+    with folder.writing(name) as draft:
+        with pq.ParquetWriter(draft, schema, store_schema=False, **options) as writer:
+            for group in _row_groups(
+                piece if piece.schema == schema else piece.cast(schema) for piece in pieces
+            ):
+                writer.write_table(group)
+        return draft.stat().st_size
+
+
+def _row_groups(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    group, size = [], 0
+    for piece in filter(len, pieces):
+        group.append(piece)
+        size += piece.get_total_buffer_size()
+        if size >= ROW_GROUP_BYTES:
+            yield pa.concat_tables(group)
+            group, size = [], 0
+    if group:
+        yield pa.concat_tables(group)

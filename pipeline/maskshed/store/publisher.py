@@ -1,0 +1,115 @@
+"""Moves sealed videos into the tables.
+
+A video's rows lie in files of one name, one in each table's folder, and stay there for good. New videos
+join the newest files, which are written again, until those are full. So a store has few files however
+slowly it grew. Writing the same videos to the same files twice changes nothing, which is how a crash
+between two tables is repaired.
+"""
+
+import bisect
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from maskshed.store.files import Folder
+from maskshed.store.layout import WORK, file_name, read_batches, table_files, write_table
+from maskshed.store.records import SCHEMAS, SEGMENTED, VIDEOS, VideoRecord
+from maskshed.store.work import SEALED, Sealed, read_sealed
+
+FILE_BYTES = 128 << 20
+FILE_VIDEOS = 10_000
+INTENT = f"{WORK}/publishing.json"
+"""Which sealed videos are on their way into which files."""
+
+
+class Publisher:
+    """For the holder of the lease alone. Making one finishes whatever a dead run had sealed."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        if intent := folder.read(INTENT):
+            file, names = json.loads(intent)
+            self._write(file, [video for name in names if (video := read_sealed(folder, name))])
+        elif not table_files(folder, "videos"):
+            self._write(file_name(0), [])
+        self._load()
+        if left := [f"{SEALED}/{entry.base_name}" for entry in folder.entries(SEALED)]:
+            self.publish([v for name in left if name.endswith(".json") and (v := read_sealed(folder, name))])
+            folder.remove_folder(SEALED)
+            self._load()
+
+    def stored(self, video_id: str) -> VideoRecord | None:
+        """As it was when this run began, without its `frame_names`."""
+        at = bisect.bisect_left(self._order, video_id, key=lambda row: self._ids[row].as_py())
+        if at == len(self._order) or self._ids[self._order[at]].as_py() != video_id:
+            return None
+        return VideoRecord(**self._videos.slice(self._order[at], 1).to_pylist()[0])
+
+    def would_fill(self, videos: int, size: int) -> bool:
+        return self._newest_videos + videos >= FILE_VIDEOS or self.newest_bytes + size >= FILE_BYTES
+
+    def publish(self, videos: Sequence[Sealed]) -> None:
+        by_file = defaultdict(list)
+        for video in sorted(videos, key=lambda video: video.record.video_id):
+            old = self.stored(video.record.video_id)
+            if old is None:
+                by_file[self._place(video)].append(video)
+            elif old.status not in SEGMENTED or video.record.status in SEGMENTED:
+                by_file[str(old.file)].append(video)
+        for file, members in by_file.items():
+            self._write(file, members)
+
+    def _load(self) -> None:
+        files = table_files(self._folder, "videos")
+        columns = [name for name in VIDEOS.names if name != "frame_names"]
+        tables = []
+        for file in files:
+            with self._folder.explained("read"), self._folder.open(f"videos/{file.base_name}") as source:
+                tables.append(pq.ParquetFile(source, read_dictionary=["settings", "file"]).read(columns))
+        self._videos = pa.concat_tables(tables)
+        self._ids = self._videos["video_id"]
+        self._order = pc.sort_indices(self._ids).to_numpy()
+        self._newest = int(files[-1].base_name.partition(".")[0])
+        self._newest_videos = len(tables[-1])
+        self.newest_bytes = self._folder.filesystem.get_file_info(
+            self._folder.path(f"masks/{files[-1].base_name}")
+        ).size
+
+    def _place(self, video: Sealed) -> str:
+        size = sum(video.sizes.values())
+        if self._newest_videos and (self.would_fill(0, 0) or size >= FILE_BYTES // 2):
+            self._newest, self._newest_videos, self.newest_bytes = self._newest + 1, 0, 0
+        self._newest_videos += 1
+        self.newest_bytes += size
+        return file_name(self._newest)
+
+    def _write(self, file: str, videos: Sequence[Sealed]) -> None:
+        self._folder.write(INTENT, json.dumps([file, [video.name("json") for video in videos]]).encode())
+        for table in SCHEMAS:
+            write_table(self._folder, f"{table}/{file}", table, self._rows(table, file, videos))
+        for video in videos:
+            for kind in ("json", *video.sizes) if video.sizes else ():
+                self._folder.remove(video.name(kind))
+        self._folder.remove(INTENT)
+
+    def _rows(self, table: str, file: str, videos: Sequence[Sealed]) -> Iterator[pa.Table]:
+        """The file's other videos, then these."""
+        ids = pa.array([video.record.video_id for video in videos], pa.string())
+        if self._folder.exists(f"{table}/{file}"):
+            for rows in read_batches(self._folder, f"{table}/{file}"):
+                replaced = pc.is_in(rows["video_id"], ids)
+                yield rows.filter(pc.invert(replaced)) if pc.any(replaced).as_py() else rows
+        described: list[dict[str, Any]] = []
+        for video in videos:
+            if table in video.sizes:
+                yield from read_batches(self._folder, video.name(table))
+            elif table == "shots":
+                described += [{"video_id": video.record.video_id, **vars(shot)} for shot in video.shots]
+            elif table == "videos":
+                described.append(vars(video.record) | {"file": file})
+        yield pa.Table.from_pylist(described, SCHEMAS[table])

@@ -1,0 +1,128 @@
+"""An unfinished video's parts and checkpoints, and the step that hands the video over once it is whole."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from maskshed.store.files import Folder
+from maskshed.store.layout import WORK, write_table
+from maskshed.store.records import PROMPTS, SEGMENTED, Shot, VideoRecord
+
+UNFINISHED = f"{WORK}/unfinished"
+SEALED = f"{WORK}/sealed"
+_FINGERPRINT = ".fingerprint"
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A whole video that waits under `_work` to be published. It survives a crash."""
+
+    record: VideoRecord
+    shots: list[Shot]
+    sizes: dict[str, int]
+    """The bytes of its files for `masks` and `prompts`. A failed or skipped video has no files."""
+
+    def name(self, kind: str) -> str:
+        """Its file for `masks` or `prompts`, or this record's own for `json`."""
+        return f"{SEALED}/{_key(self.record.video_id)}.{kind}"
+
+
+_SEALED_JSON = TypeAdapter(Sealed)
+
+
+def read_sealed(folder: Folder, name: str) -> Sealed | None:
+    text = folder.read(name)
+    return None if text is None else _SEALED_JSON.validate_json(text)
+
+
+@dataclass(frozen=True)
+class VideoWork:
+    """One video's folder under `_work`. Any process may use it, and each write is whole or absent."""
+
+    folder: Folder
+    video_id: str
+
+    def begin(self, fingerprint: str) -> None:
+        """Discard what a run with another source, other prompts or other settings left behind."""
+        if self.read_bytes(_FINGERPRINT) != fingerprint.encode():
+            self.folder.remove_folder(self._name())
+            self.write_bytes(_FINGERPRINT, fingerprint.encode())
+
+    def names(self) -> set[str]:
+        return {entry.base_name for entry in self.folder.entries(self._name())} - {_FINGERPRINT}
+
+    def remove(self, name: str) -> None:
+        self.folder.remove(self._name(name))
+
+    def write_bytes(self, name: str, data: bytes | pa.Buffer) -> None:
+        self.folder.write(self._name(name), data)
+
+    def read_bytes(self, name: str) -> bytes | None:
+        return self.folder.read(self._name(name))
+
+    def seal(
+        self,
+        record: VideoRecord,
+        shots: Sequence[Shot] = (),
+        prompts: pa.Table | None = None,
+        masks: Iterable[pa.Table] = (),
+    ) -> Sealed:
+        """Write the whole video, from `masks` in order of frame and object, and drop its checkpoints.
+
+        The result goes to `StoreWriter.add`. Sealing a video again, when the first result was lost on its
+        way, gives that result. A failed video keeps its checkpoints, and costs too little to be written.
+        """
+        totals = _Totals()
+        sealed = Sealed(totals.completed(record), list(shots), {})
+        if record.status not in SEGMENTED:
+            return sealed
+        if earlier := read_sealed(self.folder, sealed.name("json")):
+            return earlier
+        sizes = {"masks": write_table(self.folder, sealed.name("masks"), "masks", map(totals.count, masks))}
+        if prompts is not None and len(prompts):
+            ids = pa.repeat(record.video_id, len(prompts))
+            rows = prompts.select(PROMPTS.names[1:]).add_column(0, "video_id", ids)
+            sizes["prompts"] = write_table(self.folder, sealed.name("prompts"), "prompts", [rows])
+        sealed = Sealed(totals.completed(record), list(shots), sizes)
+        self.folder.write(sealed.name("json"), _SEALED_JSON.dump_json(sealed))
+        self.folder.remove_folder(self._name())
+        return sealed
+
+    def _name(self, name: str = "") -> str:
+        return f"{UNFINISHED}/{_key(self.video_id)}/{name}".rstrip("/")
+
+
+class _Totals:
+    """What `videos` says of a video's masks."""
+
+    def __init__(self) -> None:
+        self.objects: set[tuple[int, int]] = set()
+        self.masks = self.visible = 0
+        self.confidence = 0.0
+
+    def count(self, rows: pa.Table) -> pa.Table:
+        self.objects.update(zip(rows["shot"].to_pylist(), rows["object_id"].to_pylist(), strict=True))
+        confidence = rows["confidence"].to_numpy()[rows["area"].to_numpy() > 0]
+        self.masks += len(rows)
+        self.visible += len(confidence)
+        self.confidence += float(confidence.sum(dtype=np.float64))
+        return rows
+
+    def completed(self, record: VideoRecord) -> VideoRecord:
+        return replace(
+            record,
+            pixel_aspect=float(record.pixel_aspect),
+            objects=len(self.objects),
+            masks=self.masks,
+            mean_confidence=self.confidence / self.visible if self.visible else None,
+            finished_at=datetime.now(UTC),
+        )
+
+
+def _key(video_id: str) -> str:
+    return hashlib.sha256(video_id.encode()).hexdigest()[:32]

@@ -1,0 +1,139 @@
+"""The driver's hold on a store during a run."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from types import TracebackType
+
+import pyarrow as pa
+
+from maskshed.errors import UsageError
+from maskshed.store.files import DRAFTS, Folder, StoreError
+from maskshed.store.layout import WORK, is_store, mark_as_store, read_video
+from maskshed.store.lease import BEAT_S, Lease, Progress
+from maskshed.store.publisher import Publisher
+from maskshed.store.records import VideoRecord
+from maskshed.store.work import Sealed, VideoWork
+
+WAIT_S_PER_MB = 2.0
+"""Publishing writes the newest file again, so it waits longer as that grows. Sealed videos are safe meanwhile."""
+_LITTER = {"lost+found", "Thumbs.db", "desktop.ini", WORK}
+
+
+class StoreWriter:
+    """A context manager that creates the store if need be, holds its lease and publishes finished videos.
+
+    Each video is added at most once in a run.
+    """
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.folder = Folder.at(location)
+        self._lease = Lease(self.folder)
+        self._progress = Progress()
+        self._added = 0
+        self._waiting: list[Sealed] = []
+        self._published_at = time.monotonic()
+        self._closing = threading.Event()
+        self._failure: Exception | None = None
+
+    def __enter__(self) -> "StoreWriter":
+        is_new = not is_store(self.folder)
+        if is_new:
+            self._refuse_other_contents()
+        with contextlib.ExitStack() as stack:
+            self._lease.acquire()
+            stack.callback(self._lease.release)
+            if self.folder.is_local:
+                self.folder.remove_folder(DRAFTS)
+                with self.folder.explained("write to"):
+                    Path(self.folder.path(DRAFTS)).mkdir()
+            if is_new:
+                mark_as_store(self.folder)
+            self._beat()
+            beating = threading.Event()
+            stack.callback(self._repeat(self._beat, beating).join)
+            stack.callback(beating.set)
+            self._publisher = Publisher(self.folder)
+            self._publishing = self._repeat(self._publish_if_due, self._closing)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with self._cleanup, contextlib.suppress(StoreError) if error else contextlib.nullcontext():
+            self._closing.set()
+            self._publishing.join()
+            self._raise_failure()
+            self._publish()
+
+    def stored(self, video_id: str) -> VideoRecord | None:
+        """The video's row when this run began."""
+        return self._publisher.stored(video_id)
+
+    def stored_prompts(self, video_id: str) -> pa.Table | None:
+        record = self.stored(video_id)
+        if record is None:
+            return None
+        return read_video(self.folder, "prompts", record).drop_columns("video_id")
+
+    def work(self, video_id: str) -> VideoWork:
+        return VideoWork(self.folder, video_id)
+
+    def add(self, video: Sealed) -> None:
+        """Publish it soon, in place of any stored rows. A failure never replaces stored results."""
+        self._raise_failure()
+        self._waiting.append(video)
+        self._added += 1
+
+    def report(self, progress: Progress) -> None:
+        """What `maskshed status` shows."""
+        self._raise_failure()
+        self._progress = progress
+
+    def _refuse_other_contents(self) -> None:
+        if self.folder.exists(""):
+            raise UsageError(f"{self.folder.location} is a file, and a store is a folder")
+        names = [entry.base_name for entry in self.folder.entries()]
+        if others := [name for name in names if name not in _LITTER and not name.startswith(".")]:
+            raise UsageError(
+                f"{self.folder.location} is not a store, and holds {others[0]}: name a new or empty folder"
+            )
+
+    def _repeat(self, action: Callable[[], None], stop: threading.Event) -> threading.Thread:
+        def loop() -> None:
+            try:
+                while not stop.wait(BEAT_S):
+                    action()
+            except Exception as error:
+                self._failure = error
+
+        thread = threading.Thread(target=loop, daemon=True)
+        thread.start()
+        return thread
+
+    def _raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+    def _beat(self) -> None:
+        self._lease.check()
+        waiting = {v.record.video_id: (str(v.record.status), v.record.error) for v in self._waiting[:]}
+        self._lease.beat(self._progress, self._added, waiting)
+
+    def _publish_if_due(self) -> None:
+        size = sum(sum(video.sizes.values()) for video in self._waiting[:])
+        waited_s = time.monotonic() - self._published_at
+        is_due = waited_s >= WAIT_S_PER_MB * self._publisher.newest_bytes / 1e6
+        if is_due or self._publisher.would_fill(len(self._waiting), size):
+            self._publish()
+
+    def _publish(self) -> None:
+        if videos := self._waiting[:]:
+            self._lease.check()
+            self._publisher.publish(videos)
+            del self._waiting[: len(videos)]
+            self._published_at = time.monotonic()
