@@ -17,7 +17,7 @@ IMPOSSIBLE = 1e4
 
 
 class LabelFilter(Filter):
-    """Infers each frame's field from the last, lets prompts overrule it, and learns the models from the result.
+    """Infers each frame's field from the last, lets prompts overrule it, and learns the models from it.
 
     A method adds `infer` and `measure`. Its models are sums over sites, so those of several frames add up.
     """
@@ -79,9 +79,15 @@ class LabelFilter(Filter):
         self.appearance[seen, 0] = appearance[seen]
         self.motion = motion * observation.has_flow
 
+    def histograms(self, labels: Array, bins: Array, size: int, counts: Array | None = None) -> Array:
+        """(L, size): how often each label meets each bin."""
+        return (
+            np.bincount(labels * size + bins, counts, len(self.motion) * size).reshape(-1, size).astype(float)
+        )
+
     def unseen_cost(self) -> Array:
         """(L,) float32, to keep out an object that has so far only been called absent."""
-        return np.float32(IMPOSSIBLE) * ~self.appearance[:, 0].any(axis=1)
+        return np.where(self.appearance[:, 0].any(axis=1), 0, IMPOSSIBLE).astype(np.float32)
 
     def label_of(self, object_id: int) -> int:
         """A new object gets the next label, with no belief and empty models."""

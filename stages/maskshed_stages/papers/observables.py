@@ -46,7 +46,7 @@ def _colour_bins(hsv: Array, bins: int) -> tuple[Array, Array]:
     for pixel in range(len(hsv)):
         h, s, v = np.int64(hsv[pixel, 0]), np.int64(hsv[pixel, 1]), np.int64(hsv[pixel, 2])
         hue = (h * bins + 128) >> 8  # Red lies in the middle of bin 0, on both sides of the wrap.
-        hue = 0 if hue == bins else hue
+        hue *= hue < bins
         hue_saturation[pixel] = (hue * bins + (s * bins >> 8)) * (s * v >= LEAST_CHROMA * 255)
         value[pixel] = v * bins >> 8
     return hue_saturation, value

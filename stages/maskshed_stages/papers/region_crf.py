@@ -98,8 +98,9 @@ class RegionFilter(LabelFilter):
 
     def measure(self, observation: Regions, labels: Array) -> tuple[Array, Array]:
         def add_up(histograms: Rows, size: int) -> Array:
-            cells = labels[row_of_entries(histograms)] * size + histograms.columns
-            return np.bincount(cells, histograms.values, len(self.motion) * size).reshape(-1, size)
+            return self.histograms(
+                labels[row_of_entries(histograms)], histograms.columns, size, histograms.values
+            )
 
         appearance_size, motion_size = self.model_sizes()
         return add_up(observation.appearance, appearance_size), add_up(observation.motion, motion_size)
