@@ -1,0 +1,145 @@
+"""Local paths and object-store URLs behind one set of functions.
+
+A URI is an absolute path, or `s3://[KEY:SECRET@]BUCKET/KEY[?OPTION=VALUE&...]` (or `gs://`). Keys are taken
+literally, as the clouds' own command lines take them.
+"""
+
+import functools
+import io
+import os
+import re
+from typing import BinaryIO, NamedTuple
+from urllib.parse import quote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from maskshed.errors import UsageError
+
+Location = str | os.PathLike[str]
+
+_RANGE_BYTES = 1 << 20
+_SCHEMES = ("s3", "gs")
+_URL = re.compile(
+    r"(?P<scheme>[a-zA-Z][a-zA-Z0-9]+)://(?P<login>[^/:@]*(?::[^@]*)?@)?(?P<bucket>[^/?]*)"
+    r"(?P<key>.*?)(?P<query>\?\w+=.*)?",
+    re.DOTALL,
+)
+_LOGIN = re.compile(r"(?<=://)[^/:@\s]*:[^@\s]*@")
+_SECRET_OPTION = re.compile(
+    r"(?i)(?<=[?&])[\w-]*(?:key|secret|token|sig|credential|password)[\w-]*=[^&\s]*&?"
+)
+
+
+class Entry(NamedTuple):
+    name: str
+    is_folder: bool
+
+
+def is_url(location: Location) -> bool:
+    return _URL.fullmatch(os.fspath(location)) is not None
+
+
+def public(text: Location) -> str:
+    """A URI, or a message that holds one, without its credentials."""
+    text = os.fspath(text)
+    return _SECRET_OPTION.sub("", _LOGIN.sub("", text)) if "://" in text else text
+
+
+def absolute(location: Location) -> str:
+    if url := _URL.fullmatch(os.fspath(location)):
+        if url["scheme"] not in _SCHEMES:
+            raise UsageError(f"{public(location)}: give a path, or an s3:// or gs:// URL")
+        return _with_key(url, url["key"].rstrip("/"))
+    return os.path.abspath(os.path.expanduser(location))
+
+
+def path_of(uri: str) -> str:
+    """The part that names the file: a URL's `BUCKET/KEY`."""
+    url = _URL.fullmatch(uri)
+    return url["bucket"] + url["key"] if url else uri
+
+
+def name_of(uri: str) -> str:
+    return os.path.basename(path_of(uri))
+
+
+def child(uri: str, relative: str) -> str:
+    """The URI of a path taken from this folder, which may be absolute or go up."""
+    if is_url(relative):
+        return absolute(relative)
+    if (url := _URL.fullmatch(uri)) and not os.path.isabs(relative):
+        return _with_key(url, os.path.normpath(f"{url['key']}/{relative}").rstrip("/"))
+    return os.path.normpath(os.path.join(uri, os.path.expanduser(relative)))
+
+
+def parent(uri: str) -> str:
+    return child(uri, "..")
+
+
+def locate(location: Location) -> tuple[fs.FileSystem, str]:
+    """The file system of a path or URL, and the path within it."""
+    uri = absolute(location)
+    if url := _URL.fullmatch(uri):
+        login = quote(url["login"] or "", safe=":@%")
+        return _bucket(f"{url['scheme']}://{login}{url['bucket']}{url['query'] or ''}"), path_of(uri)
+    return fs.LocalFileSystem(), uri
+
+
+def info(uri: str) -> fs.FileInfo:
+    system, path = locate(uri)
+    return system.get_file_info(path)
+
+
+def is_folder(uri: str) -> bool:
+    return info(uri).type == fs.FileType.Directory if is_url(uri) else os.path.isdir(uri)
+
+
+def entries(uri: str) -> list[Entry]:
+    """What a folder holds, hidden names apart, in no order."""
+    if is_url(uri):
+        system, path = locate(uri)
+        listed = system.get_file_info(fs.FileSelector(path))
+        found = [Entry(item.base_name, item.type == fs.FileType.Directory) for item in listed]
+    else:
+        with os.scandir(uri) as items:
+            found = [Entry(item.name, item.is_dir()) for item in items]
+    return [entry for entry in found if not entry.name.startswith(".")]
+
+
+def open_file(uri: str) -> BinaryIO:
+    """A seekable file. An object is fetched in ranges, as they are read."""
+    if not is_url(uri):
+        return open(uri, "rb")
+    system, path = locate(uri)
+    return io.BufferedReader(system.open_input_file(path), _RANGE_BYTES)
+
+
+def entity_tag(uri: str) -> bytes | None:
+    """The checksum that an object store keeps of an object."""
+    if not is_url(uri):
+        return None
+    system, path = locate(uri)
+    with system.open_input_file(path) as file:
+        metadata = file.metadata()
+    return metadata.get("ETag") or metadata.get("crc32c")
+
+
+def cause(error: Exception) -> str:
+    """Why a file could not be used, in one line with no credentials."""
+    if isinstance(error, FileNotFoundError):
+        return "no such file or folder"
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return public(text.splitlines()[0])
+
+
+def _with_key(url: re.Match[str], key: str) -> str:
+    return f"{url['scheme']}://{url['login'] or ''}{url['bucket']}{key}{url['query'] or ''}"
+
+
+@functools.lru_cache(maxsize=64)
+def _bucket(url: str) -> fs.FileSystem:
+    try:
+        return fs.FileSystem.from_uri(url)[0]
+    except (pa.ArrowException, OSError) as error:
+        raise UsageError(f"{public(url)}: {cause(error)}") from None
