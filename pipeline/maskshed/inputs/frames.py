@@ -1,7 +1,7 @@
 """What video files and frame folders have in common: numbered, timed, upright frames."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -49,7 +49,7 @@ class Video(ABC):
         stop: int | None = None,
         backward: bool = False,
         on_damage: OnDamage | None = None,
-    ) -> Iterator[Array]:
+    ) -> Generator[Array, None, None]:
         """The frames from `start` up to `stop`, as (height, width, 3) uint8 RGB, last first if `backward`.
 
         A frame that does not decode is replaced by the one before it, as a player does.

@@ -100,12 +100,17 @@ class MaskReader:
                 self._ids[colour] = max(taken | {0}) + 1 if own is None or own in taken else own
 
 
+def object_ids(labels: Array) -> list[int]:
+    """The objects in what `MaskReader.read` gave, in rising order."""
+    return np.unique(labels[labels > 0]).tolist()
+
+
 def _check(labels: Array, size: tuple[int, int] | None) -> None:
     height, width = labels.shape
     if size is not None and (width, height) != size:
         hint = "; draw it on the upright frame" if (height, width) == size else ""
         raise ValueError(f"it is {width} x {height}, but the frames are {size[0]} x {size[1]}{hint}")
-    if labels.max() > MAX_OBJECTS and (count := len(np.unique(labels[labels > 0]))) > MAX_OBJECTS:
+    if labels.max() > MAX_OBJECTS and (count := len(object_ids(labels))) > MAX_OBJECTS:
         raise ValueError(f"it has {count:,} objects, above the limit of {MAX_OBJECTS:,}")
 
 
@@ -115,7 +120,7 @@ def _whole_numbers(pixels: Array) -> Array:
         pixels = pixels[0]
     if pixels.dtype.kind not in "buif" or not pixels.size or pixels.ndim < 2 or pixels.shape[2:] > (4,):
         raise ValueError(f"an array of {pixels.dtype} with the shape {pixels.shape} is not an image")
-    if problem := pixels.ndim > 3 and "it has too many axes" or too_large(pixels.shape[1], pixels.shape[0]):
+    if problem := (pixels.ndim > 3 and "it has too many axes") or too_large(pixels.shape[1], pixels.shape[0]):
         raise ValueError(problem)
     if pixels.dtype.kind == "b":
         return pixels.astype(np.uint8)

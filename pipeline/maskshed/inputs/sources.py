@@ -19,9 +19,7 @@ from maskshed.inputs.moments import Moment
 __all__ = ["Source", "find_sources", "fingerprint", "unchanged"]
 
 VIDEO_EXTENSIONS = frozenset(
-    ".264 .265 .3g2 .3gp .asf .av1 .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .ivf .m1v .m2t .m2ts "
-    ".m2v .m4v .mjpeg .mjpg .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .nut .ogv .qt .rm .rmvb .tod .ts .vob "
-    ".webm .wmv .wtv .y4m".split()
+    [".264", ".265", ".3g2", ".3gp", ".asf", ".av1", ".avi", ".dav", ".divx", ".dv", ".f4v", ".flv", ".gif", ".h264", ".h265", ".hevc", ".ivf", ".m1v", ".m2t", ".m2ts", ".m2v", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mod", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".nut", ".ogv", ".qt", ".rm", ".rmvb", ".tod", ".ts", ".vob", ".webm", ".wmv", ".wtv", ".y4m"]
 )
 _STORE_MARKER = "maskshed.json"
 _PASSED_OVER = {"thumbnails", "thumbnail", "thumbs", "thmbnl", "@eadir", "__macosx", "$recycle.bin"}

@@ -62,10 +62,10 @@ class Table:
             raise self.error(f"there is no {' or '.join(names)} column, only {', '.join(self.columns)}")
         return name
 
-    def refuse_misspelt(self, known: Collection[str]) -> None:
+    def refuse_misspelt(self, known: Collection[str], aliases: Collection[str] = ()) -> None:
         """Other columns are passed over, but a slip must not make one count as left out."""
         missing = [name for name in known if name not in self.columns and len(name) > 2]
-        for name in self.columns.keys() - known:
+        for name in sorted(self.columns.keys() - {*known, *aliases}):
             for meant in difflib.get_close_matches(name, missing, 1, _MISSPELT):
                 raise self.error(f"the column {name} is unknown; did you mean {meant}?")
 
@@ -138,8 +138,11 @@ def read_table(location: files.Location, expected: Collection[str]) -> Table:
             text = io.TextIOWrapper(file, "utf-8-sig", newline="")
             top = list(itertools.islice(text, _HEADER_WITHIN_LINES))
             text.seek(0)
-            if "".join(top).lstrip().startswith(("{", "[")):
-                return _read_json_lines(uri, text)
+            start = "".join(top).lstrip()[:1]
+            if start in ("{", "["):
+                return _from_json(
+                    uri, _json_lines(text) if start == "{" else enumerate(json.loads(text.read()), 1)
+                )
             return _read_csv(uri, text, *_find_header(top, expected))
     except UnicodeDecodeError:
         problem = "the text is not UTF-8; save it as CSV UTF-8"
@@ -214,27 +217,31 @@ def _to_columns(records: Iterable[tuple[int, list[str]]], width: int) -> tuple[l
     return [pa.chunked_array(column, pa.string()) for column in chunks], np.concatenate(rows)
 
 
-def _read_json_lines(uri: str, text: TextIO) -> Table:
+def _json_lines(text: TextIO) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(text, 1):
+        try:
+            if line.strip():
+                yield number, json.loads(line)
+        except json.JSONDecodeError:
+            raise ValueError(
+                f"row {number} is not a whole JSON object; put each on a line of its own"
+            ) from None
+
+
+def _from_json(uri: str, numbered: Iterator[tuple[int, Any]]) -> Table:
     """Values become text, as in CSV, so that a column may mix `12` with `"12"`."""
-    parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
-    batches, rows = [], list[int]()
-    lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
-    while batch := list(itertools.islice(lines, _BATCH_ROWS)):
-        records = []
-        for number, line in batch:
-            try:
-                record = parse(line)
-            except ValueError:
-                record = None
+    batches, rows = [pa.table({})], list[int]()
+    while batch := list(itertools.islice(numbered, _BATCH_ROWS)):
+        numbers, records = zip(*batch, strict=True)
+        rows += numbers
+        for number, record in batch:
             if not isinstance(record, dict):
-                raise ValueError(f"row {number} is not a whole JSON object; JSON Lines has one on each line")
-            records.append(record)
-            rows.append(number)
+                raise ValueError(f"row {number} is not a JSON object")
         columns: dict[str, pa.Array] = {}
         for key in dict.fromkeys(itertools.chain.from_iterable(records)):
             values = (record.get(key) for record in records)
             column = pa.array([v if v is None else str(v) for v in values], pa.string())
             columns[_tidy_name(key)] = pc.coalesce(column, columns.get(_tidy_name(key), column))
-        batches.append(pa.table(columns))
+        batches.append(pa.table({**columns, "": pa.nulls(len(batch))}))
     table = pa.concat_tables(batches, promote_options="default")
     return _tidy(uri, table.column_names, table.columns, np.array(rows))

@@ -1,0 +1,123 @@
+"""The prompts of a run, from a folder, a table or options."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pyarrow.fs import FileType
+
+from maskshed.errors import UsageError
+from maskshed.inputs import files
+from maskshed.inputs.geometry import BOX_FORMATS, parse_box, parse_point
+from maskshed.inputs.images import is_image
+from maskshed.inputs.mask_folders import MaskFolder
+from maskshed.inputs.moments import Moment, parse_moment
+from maskshed.inputs.prompt_rows import FolderRows, Given, PromptSet, Row
+from maskshed.inputs.prompt_tables import PromptTable
+from maskshed.inputs.sources import Source, short_name
+from maskshed.inputs.video_prompts import PROMPT_SCHEMA, VideoPrompts, resolve
+from maskshed_stages.records import Array
+
+__all__ = ["PROMPT_SCHEMA", "Given", "PromptSet", "VideoPrompts", "open_prompts", "resolve"]
+
+_WITH_ID = re.compile(r"\s*([1-9]\d{0,8})\s*:(.*)", re.DOTALL)
+_Shape = TypeVar("_Shape")
+
+
+def open_prompts(
+    prompts: files.Location | None = None,
+    *,
+    mask: files.Location | Array | None = None,
+    boxes: Sequence[Any] = (),
+    points: Sequence[Any] = (),
+    at: str | int | Moment | None = None,
+    box_format: str = "xyxy",
+    min_score: float | None = None,
+) -> PromptSet | None:
+    """Check the form of the prompts. A box or point given as text may start with its object's id: `2:10,20`."""
+    box_format = box_format.lower()
+    if box_format not in BOX_FORMATS:
+        raise UsageError(f"there is no box format {box_format!r}; choose from {', '.join(BOX_FORMATS)}")
+    direct = mask is not None or len(boxes) > 0 or len(points) > 0
+    if prompts is not None and direct:
+        raise UsageError("give either --prompts, or --mask, --box and --point")
+    if at is not None and not direct:
+        raise UsageError("--at places a --mask, --box or --point; give one of those")
+    uri = None if prompts is None else _existing(prompts)
+    is_table = uri is not None and not files.is_folder(uri)
+    if min_score is not None and not is_table:
+        raise UsageError("--min-score applies to a table given with --prompts")
+    if uri is not None:
+        if is_table and is_image(uri):
+            raise UsageError(f"{files.public(uri)}: give a single mask with --mask")
+        return PromptTable(uri, box_format, min_score) if is_table else _FolderPrompts(MaskFolder(uri))
+    if not direct:
+        return None
+    moment, rows = None if at is None else parse_moment(at), []
+    if mask is not None:
+        mask = _existing(mask) if isinstance(mask, str) or hasattr(mask, "__fspath__") else mask  # type: ignore[arg-type]
+        rows.append(Row("--mask", moment, mask=mask))  # type: ignore[arg-type]
+    for given in boxes:
+        object_id, box = _parse("--box", given, lambda text: parse_box(text, box_format))
+        rows.append(Row("--box", moment, object_id, box=box, box_format=box_format))
+    for given in points:
+        object_id, point = _parse("--point", given, parse_point)
+        rows.append(Row("--point", moment, object_id, point=point))
+    return _SamePrompts(rows)
+
+
+def _existing(location: files.Location) -> str:
+    uri = files.absolute(location)
+    try:
+        if files.info(uri).type == FileType.NotFound:
+            raise FileNotFoundError
+    except OSError as error:
+        raise UsageError(f"{files.public(uri)}: {files.cause(error)}") from None
+    return uri
+
+
+def _parse(option: str, given: Any, parse: Callable[[Any], _Shape]) -> tuple[int | None, _Shape]:
+    with_id = _WITH_ID.fullmatch(given) if isinstance(given, str) else None
+    try:
+        return (int(with_id[1]), parse(with_id[2])) if with_id else (None, parse(given))
+    except ValueError as error:
+        raise UsageError(f"{option} {given}: {error}") from None
+
+
+@dataclass(frozen=True)
+class _SamePrompts(PromptSet):
+    """Options apply to every video."""
+
+    rows: list[Row]
+
+    def check_videos(self, sources: Iterable[Source]) -> None:
+        pass
+
+    def of(self, source: Source) -> Given:
+        return self.rows
+
+
+class _FolderPrompts(PromptSet):
+    """It may hold masks for more videos than are given. A single video's may lie in the folder itself."""
+
+    def __init__(self, folder: MaskFolder) -> None:
+        self._folder, self._flat = folder, False
+
+    def check_videos(self, sources: Iterable[Source]) -> None:
+        if any(self.of(source) for source in sources):
+            return
+        first, *others = itertools.islice(sources, 2)
+        self._flat = not others and any(is_image(entry.name) for entry in files.entries(self._folder.root))
+        if not self._flat:
+            raise UsageError(
+                f"{files.public(self._folder.root)}: it has masks for none of the videos; "
+                f"those for {first.video_id!r} would be named like {first.name}/00000.png"
+            )
+
+    def of(self, source: Source) -> Given | None:
+        if self._flat:
+            return FolderRows(self._folder, None)
+        found = self._folder.folder_of(source.video_id, short_name(source.video_id))
+        return FolderRows(self._folder, source) if found else None
