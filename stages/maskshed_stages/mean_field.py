@@ -5,12 +5,12 @@ A labelling x has the energy
     E(x) = sum_i unary[i, x_i] + sum_{i < j} coupling[i, j] * (x_i != x_j)
 
 and the probability exp(-E(x)) / Z. Mean field looks for independent beliefs q_i with the least free energy,
-the expected energy less the entropy. With the other sites held, the best belief for site i is
+the expected energy less the entropy. With the others held, the best belief for site i is
 
     q_i(l) ~ exp(-unary[i, l] + sum_j coupling[i, j] * q_j(l))
 
-and taking it lowers the free energy by exactly KL(old q_i || new q_i). So, with the sites updated in turn, the
-free energy never rises.
+and taking it lowers the free energy by exactly KL(old q_i || new q_i). So, with the sites updated in turn,
+the free energy never rises.
 """
 
 from dataclasses import dataclass

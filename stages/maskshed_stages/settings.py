@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 
 class Settings(BaseModel):
-    """Subclasses declare fields with defaults and bounds. Text such as "2" is converted to the field's type."""
+    """Subclasses declare fields with defaults and bounds. Text such as "2" is read as the field's type."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

@@ -14,6 +14,7 @@ from maskshed_stages.records import CERTAIN, Array, Beliefs, Prompt, State
 
 IMPOSSIBLE = 1e4
 """The cost of a label that has never been seen."""
+NEVER_PROMPTED = np.int32(1 << 30)
 
 
 class LabelFilter(Filter):
@@ -79,6 +80,10 @@ class LabelFilter(Filter):
         self.appearance[seen, 0] = appearance[seen]
         self.motion = motion * observation.has_flow
 
+    def reported(self) -> Array:
+        """(K,) bool: the objects that a step's result holds. The others count as background there."""
+        return np.ones(len(self.object_ids), bool)
+
     def histograms(self, labels: Array, bins: Array, size: int, counts: Array | None = None) -> Array:
         """(L, size): how often each label meets each bin."""
         return (
@@ -93,7 +98,7 @@ class LabelFilter(Filter):
         """A new object gets the next label, with no belief and empty models."""
         if object_id not in self.object_ids:
             self.object_ids = np.append(self.object_ids, object_id)
-            self.since_prompt = np.append(self.since_prompt, np.int32(0))
+            self.since_prompt = np.append(self.since_prompt, NEVER_PROMPTED)
             self.belief = np.pad(self.belief, ((0, 0), (0, 1)))
             self.appearance = np.pad(self.appearance, ((0, 1), (0, 0), (0, 0)))
             self.motion = np.pad(self.motion, ((0, 1), (0, 0)))
@@ -115,7 +120,9 @@ class LabelFilter(Filter):
     def _obey(self, observation: Sites, prompt: Prompt) -> None:
         assert prompt.object_id is not None
         label = self.label_of(prompt.object_id)
-        sites = observation.prompted(prompt, best_labels(self.belief) == label)
+        labels = best_labels(self.belief)
+        held, never_prompted = labels == label, np.append(True, self.since_prompt >= NEVER_PROMPTED)
+        sites = observation.prompted(prompt, held, held | never_prompted[labels])
         self.belief[:, 0] += self.belief[:, label]
         self.belief[:, label] = 0
         self.belief[sites] = np.arange(self.belief.shape[1]) == label
@@ -124,22 +131,23 @@ class LabelFilter(Filter):
             self.appearance[label] = 0  # It was learnt from the labels that this mask corrects.
 
     def _report(self, observation: Sites, labels: Array) -> Beliefs:
-        count = self.belief.shape[1]
-        sums = _sum_by_label(labels, observation.area, observation.flow, self.belief)[1:]
+        rows = np.flatnonzero(self.reported())
+        sums = _sum_by_label(labels, observation.area, observation.flow, self.belief)[rows + 1]
         visible = sums[:, 0] > 0
         means = sums[:, 1:] / np.where(visible, sums[:, 0], np.nan)[:, None]
-        boxes = label_boxes(labels[observation.regions], count)[1:] * np.tile(observation.scale, 2)
+        boxes = label_boxes(labels[observation.regions], len(self.motion))[rows + 1] * np.tile(
+            observation.scale, 2
+        )
         motion = -means[:, :2] * (observation.scale if observation.has_flow else np.nan)
-        probability = (self.belief[:, 1:].T * np.float32(CERTAIN)).astype(np.uint8, order="C")
+        probability = (self.belief.T[rows + 1] * np.float32(CERTAIN)).astype(np.uint8, order="C")
+        confidence = np.where(visible, means[:, 2], 1 - probability.max(axis=1) / CERTAIN)
         return Beliefs(
-            object_ids=self.object_ids.copy(),
+            object_ids=self.object_ids[rows],
             probability=probability,
             boxes=np.where(visible[:, None], boxes, np.nan).astype(np.float32),
             motion=motion.astype(np.float32),
-            confidence=np.where(visible, means[:, 2], 1 - probability.max(axis=1) / CERTAIN).astype(
-                np.float32
-            ),
-            since_prompt=self.since_prompt.copy(),
+            confidence=confidence.astype(np.float32),
+            since_prompt=self.since_prompt[rows],
         )
 
 

@@ -41,7 +41,7 @@ class Gaussians:
 
 @kernel
 def label_moments(features: Array, labels: Array, count: int) -> Array:
-    """(count, D + 1, D + 1): the sums of x x' over each label's points, where x is 1 and then the features."""
+    """(count, D + 1, D + 1): the sum of x x' over each label's points, where x is 1 and the features."""
     size = len(features) + 1
     moments, point = np.zeros((count, size, size)), np.ones(size)
     for index, label in enumerate(labels):
@@ -54,7 +54,7 @@ def label_moments(features: Array, labels: Array, count: int) -> Array:
 
 
 def mixture_labels(features: Array, count: int, noise: Array) -> Array:
-    """Each point's likeliest component in a Gaussian mixture, which EM fits to a sample of (D, N) features."""
+    """Each point's likeliest component in a Gaussian mixture, fitted by EM to some of the (D, N) features."""
     random = np.random.default_rng(0)
     sample = features.take(random.integers(features.shape[1], size=MIXTURE_SAMPLE), axis=1)
     fits = [

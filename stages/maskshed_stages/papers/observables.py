@@ -10,9 +10,9 @@ from maskshed_stages.records import Array
 
 LEAST_CHROMA = 10
 """A pixel whose largest and smallest channel differ by less is grey, and has no hue or saturation."""
-SLOW, FAST = 0.5, 16.0
+SLOW, FAST = 0.15, 24.0
 """In working pixels a frame. Flow bins are even below about the first, then log-spaced up to the second."""
-_FLOW_STEPS = 16
+_FLOW_STEPS = 32
 
 
 def colour_bins(rgb: Array, bins: int) -> tuple[Array, Array]:

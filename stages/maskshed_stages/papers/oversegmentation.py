@@ -12,6 +12,8 @@ FLOW_CONTRAST = 16.0
 """A step in speed of one working pixel a frame is as strong an edge as this many grey levels."""
 GRADIENT_STEPS = 16.0
 """The landscape's levels for each grey level a pixel."""
+CUT_COLOUR_VARIANCE, CUT_COST_LIMIT = 1000.0, 0.45
+"""With these, normalized cuts stop at about four pieces a region on natural images."""
 
 _HUE_ANGLES = np.arange(256) * (2 * np.pi / 256)
 _HUE_DIRECTIONS = np.stack([np.cos(_HUE_ANGLES), np.sin(_HUE_ANGLES)], axis=1).astype(np.float32)
@@ -61,7 +63,14 @@ def slic(rgb: Array, side: int) -> Array:
 
 
 def normalized_cuts(rgb: Array, side: int) -> Array:
-    raise NotImplementedError
+    """Shi and Malik's recursive cuts, on a graph of small SLIC pieces in place of single pixels."""
+    from skimage import graph
+
+    pieces = slic(rgb, side // 2)
+    if pieces.max() < 2:
+        return pieces
+    likeness = graph.rag_mean_color(rgb, pieces, mode="similarity", sigma=CUT_COLOUR_VARIANCE)
+    return _renumber(graph.cut_normalized(pieces, likeness, thresh=CUT_COST_LIMIT, num_cuts=4, rng=0))
 
 
 def _renumber(labels: Array) -> Array:

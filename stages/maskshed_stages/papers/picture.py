@@ -29,7 +29,7 @@ def reduce_frame(frame: Array, working_pixels: int) -> Picture:
 
 class PictureFlow:
     def __init__(self) -> None:
-        self._flow = Flow(finest_scale=1, patch_stride=4, descent_iterations=12, variational_iterations=3)
+        self._flow = Flow(finest_scale=0, patch_stride=4, descent_iterations=8, variational_iterations=0)
 
     def backward(self, current: Picture, previous: Picture | None) -> Array:
         """(h, w, 2) float32, in working pixels; zero where there is no previous picture."""

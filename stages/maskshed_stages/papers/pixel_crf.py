@@ -12,7 +12,7 @@ from maskshed_stages.papers import observables, potentials
 from maskshed_stages.papers.filter import LabelFilter
 from maskshed_stages.papers.method import PixelMethod
 from maskshed_stages.papers.picture import Picture
-from maskshed_stages.papers.settings import CrfSettings
+from maskshed_stages.papers.settings import PixelCrfSettings
 from maskshed_stages.papers.sites import PixelSites
 from maskshed_stages.records import Array, Search, State
 
@@ -83,7 +83,7 @@ def window_neighbours(height: int, width: int) -> Rows:
 
 
 class PixelCrf(PixelMethod):
-    settings_type = CrfSettings
+    settings_type = PixelCrfSettings
 
     def observe_pixels(self, picture: Picture, flow: Array, has_flow: bool) -> BinnedPixels:
         bins = self.settings.bins

@@ -1,4 +1,4 @@
-"""`pixel-map`: Khan and Shah's rule. Each pixel takes the class that best explains its place, colour and flow."""
+"""`pixel-map`: Khan and Shah's rule. A pixel takes the class that best fits its place, colour and flow."""
 
 from dataclasses import dataclass
 
@@ -18,10 +18,10 @@ from maskshed_stages.records import Array, Search, State
 
 COLOUR_NOISE = 3.0
 """In grey levels: the least deviation of a class's colour."""
-FLOW_NOISE = 0.2
+FLOW_NOISE = 0.3
 """In working pixels: the least deviation of a class's flow."""
-MATCH_SLOPE, MATCH_SHIFT = 1.0, -4.0
-"""Of the sigmoid r1, equation 9. A class that moves as one has a log-likelihood near 0 at its own flow."""
+MATCH_SLOPE = 0.5
+"""Of the sigmoid r1, equation 9."""
 MARGIN_SLOPE, MARGIN_SHIFT = 1.0, 3.0
 """Of the sigmoid r2, equation 11. At a margin of 3, flow makes one class 20 times as likely as the next."""
 SETTLED_SHARE = 0.002
@@ -40,11 +40,16 @@ class ColouredPixels(PixelSites):
 
 
 class PixelMapFilter(LabelFilter):
-    """With a search, the classes are layers that fill the frame, and no pixel is left to the background."""
+    """The classes are the prompted objects, and layers that fill the rest of the frame.
+
+    A search reports the layers as objects. Without one they have negative ids, and together are the background.
+    """
 
     def __init__(self, settings: PixelMapSettings, search: Search | None, state: State | None) -> None:
         super().__init__(settings, state)
-        self._search = search
+        self._search = search or Search(first_id=-settings.layers)
+        self._layer_ids = self._search.first_id + np.arange(settings.layers)
+        self._ignored_sites: Array | None = None
 
     def model_sizes(self) -> tuple[int, int]:
         return 4 * 4, 3 * 3
@@ -63,25 +68,27 @@ class PixelMapFilter(LabelFilter):
     def advance(self, observation: ColouredPixels) -> None:
         flow_was_known = self.motion.any()
         super().advance(observation)
-        if self._search is None:
-            return
         if not flow_was_known:  # A pass's first frame has no flow, so its second is split afresh.
-            self._split(observation, self._search)
+            self._split(observation)
         pixels = np.bincount(best_labels(self.belief), minlength=len(self.motion))
         too_small = pixels * observation.scale.prod() < (self._search.min_area or 1)
         for object_id in self.object_ids[(self._is_layer() & too_small)[1:]]:
             self.retire(object_id)
 
+    def reported(self) -> Array:
+        return self.object_ids >= 0
+
     def _is_layer(self) -> Array:
         """(L,) bool."""
-        first = np.inf if self._search is None else self._search.first_id
-        return np.append(False, (self.object_ids >= first) & (self.object_ids < first + self.settings.layers))
+        return np.append(False, np.isin(self.object_ids, self._layer_ids))
 
     def _ignored(self, observation: ColouredPixels) -> Array:
         """(S,) bool."""
-        if self._search is None or self._search.ignore is None:
+        if self._search.ignore is None:
             return np.zeros(len(observation.flow), bool)
-        return observation.under_mask(self._search.ignore)
+        if self._ignored_sites is None:
+            self._ignored_sites = observation.under_mask(self._search.ignore)
+        return self._ignored_sites
 
     def _apply_rule(self, observation: ColouredPixels, labels: Array, colour: Array, flow: Array) -> Array:
         """Equation 8, as an (S, L) belief, for classes with these earlier labels and these moments."""
@@ -99,11 +106,11 @@ class PixelMapFilter(LabelFilter):
             weight = np.full(len(labels), self.settings.cues == "flow" and flow.any(), np.float32)
         return posterior(density, colour_fit, flow_fit, weight)
 
-    def _split(self, observation: ColouredPixels, search: Search) -> None:
-        """Section 3.1: a mixture over the pixels that no prompted object holds, then the rule until it settles."""
+    def _split(self, observation: ColouredPixels) -> None:
+        """Section 3.1: a mixture over the pixels of no prompted object, then the rule until it settles."""
         from scipy.optimize import linear_sum_assignment  # Slow to import, and only a search needs it.
 
-        layers = np.array([self.label_of(search.first_id + n) for n in range(self.settings.layers)])
+        layers = np.array([self.label_of(object_id) for object_id in self._layer_ids])
         labels = best_labels(self.belief)
         free = ~self._ignored(observation) & (self._is_layer()[labels] | (labels == 0))
         if not free.any():
@@ -119,26 +126,28 @@ class PixelMapFilter(LabelFilter):
         labels[free] = layers[linear_sum_assignment(overlaps[:, layers], maximize=True)[1]][components]
         for _ in range(MAX_SETTLING):
             colour, flow = self.measure(observation, labels)
-            self.belief = self._apply_rule(observation, labels, colour, flow * observation.has_flow)
-            labels, before = best_labels(self.belief), labels
-            if np.mean(labels != before) <= SETTLED_SHARE:
+            ruled = best_labels(self._apply_rule(observation, labels, colour, flow * observation.has_flow))
+            moved = free & self._is_layer()[ruled] & (ruled != labels)
+            labels[moved] = ruled[moved]
+            if moved.mean() <= SETTLED_SHARE:
                 break
+        self.belief[free] = np.eye(len(self.motion))[labels[free]]
 
 
 def spatial_density(labels: Array, count: int, smoothing: float) -> Array:
-    """Equation 6: each class's mask, blurred and normalised. (count, S) float32, and 0 beyond three deviations."""
+    """Equation 6: each class's mask, blurred and normalised. (count, S) float32; 0 beyond 3 deviations."""
     reach = 2 * round(3 * smoothing) + 1
     density = np.empty((count, labels.size), np.float32)
     for label in range(count):
         mask = labels == label
-        share = mask * np.float32(1 / max(np.count_nonzero(mask), 1))
+        share = mask * np.float32(1 / (np.count_nonzero(mask) or 1))
         density[label] = cv2.GaussianBlur(share, (reach, reach), smoothing).ravel()
     return density
 
 
 @kernel
 def flow_weight(flow_fit: Array, density: Array) -> Array:
-    """Equations 9 to 12: r1 * r2 for each pixel. The neighbouring classes are those whose density reaches it."""
+    """Equations 9 to 12: each pixel's r1 * r2. Its neighbouring classes are those whose density reaches it."""
     weight = np.empty(density.shape[1], np.float32)
     for pixel in range(len(weight)):
         best = second = -np.inf
@@ -149,7 +158,7 @@ def flow_weight(flow_fit: Array, density: Array) -> Array:
         if second == -np.inf:  # With no rival, the weight decides nothing.
             weight[pixel] = 0
             continue
-        match = 1 / (1 + np.exp(-MATCH_SLOPE * (best - MATCH_SHIFT)))
+        match = 1 / (1 + np.exp(-MATCH_SLOPE * best))
         margin = 1 / (1 + np.exp(-MARGIN_SLOPE * (best - second - MARGIN_SHIFT)))
         weight[pixel] = match * margin
     return weight

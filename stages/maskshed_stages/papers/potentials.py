@@ -21,8 +21,8 @@ def minimise_energy(
 ) -> Inference:
     """The filter's update, equation 3.28. The first three arrays are (S, L), and `label_cost` is (L,).
 
-    `carried` is the last belief, averaged over each site's temporal neighbours, so one less it is the expected
-    value of equation 4.2.
+    `carried` is the last belief, averaged over each site's temporal neighbours, so one less it is the
+    expected value of equation 4.2.
     """
     unary = (
         settings.appearance_weight * appearance_cost
@@ -36,8 +36,8 @@ def minimise_energy(
 def pairwise_coupling(neighbours: Rows, motion_distance: Array, settings: CrfSettings) -> Rows:
     """What each edge pays when its labels differ.
 
-    Equation 4.3 charges different labels, and 4.8 charges equal labels for moving differently. Up to a constant,
-    the second is a discount on the first.
+    Equation 4.3 charges different labels, and 4.8 charges equal labels for moving differently. Up to a
+    constant, the second is a discount on the first.
     """
     cost = settings.spatial_weight - settings.pairwise_motion_weight * motion_distance
     return replace(neighbours, values=(neighbours.values * cost).astype(np.float32))

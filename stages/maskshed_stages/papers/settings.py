@@ -40,10 +40,16 @@ class RegionCrfSettings(CrfSettings):
     """The other oversegmenters aim at regions of this side, in working pixels."""
 
 
+class PixelCrfSettings(CrfSettings):
+    appearance_weight: Weight = 0.2
+    """Log-likelihoods have no bound, unlike the regions' distances, and at 1 they drown the other terms."""
+    motion_weight: Weight = 0.2
+
+
 class PixelMapSettings(PaperSettings):
     history: int = Field(1, ge=1, le=100)
     layers: int = Field(6, ge=1, le=16)
-    """How many classes a frame is split into when there is no prompt."""
+    """How many classes a frame is split into, apart from the prompted objects."""
     cues: Literal["both", "colour", "flow"] = "both"
     smoothing: float = Field(3.0, gt=0, le=50)
     """The Gaussian that turns a mask into a spatial density, in working pixels. Faster objects need more."""

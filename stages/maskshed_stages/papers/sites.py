@@ -1,18 +1,22 @@
 """What every observation has: sites, which are regions or single pixels, and where prompts fall on them."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import cv2
 import numpy as np
 
 from maskshed_stages.records import Array, Box, Point, Prompt
 
-POINT_RADIUS = 2
-"""In working pixels. A point seeds every site within it, since one pixel is too little to learn a model from."""
+LEAST_BOX_FILL = 0.25
+"""An object that fills less of its box than this was lost, and starts again from the whole box."""
 
 
 @dataclass(frozen=True)
 class Sites:
+    seed_reach: ClassVar[int] = 0
+    """A point seeds the sites within this many working pixels."""
+
     frame_shape: tuple[int, int]
     flow: Array
     """(S, 2) float32: each site's mean backward flow, in working pixels."""
@@ -50,20 +54,23 @@ class Sites:
         """The thesis's seed region (section 5.3)."""
         height, width = self.regions.shape
         x, y = np.clip((point.x, point.y) / self.scale, 0, (width - 1, height - 1)).astype(int)
-        reach = POINT_RADIUS if len(self.flow) == height * width else 0
+        reach = self.seed_reach
         chosen = np.zeros(len(self.flow), bool)
         chosen[self.regions[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]] = True
         return chosen
 
-    def prompted(self, prompt: Prompt, held: Array) -> Array:
-        """The sites of an object after a prompt, given those that it `held`. Both are (S,) bool."""
+    def prompted(self, prompt: Prompt, held: Array, free: Array) -> Array:
+        """An object's sites after a prompt, given those that it `held` and those `free` of other objects."""
         if prompt.absent:
             return np.zeros_like(held)
         if prompt.mask is not None:
             return self.under_mask(prompt.mask)
         if prompt.box is not None:
             boxed = self.under_box(prompt.box)
-            held = held & boxed if (held & boxed).any() else boxed
+            boxed = boxed & free if (boxed & free).any() else boxed
+            held = held & boxed
+            if self.area[held].sum() < LEAST_BOX_FILL * self.area[boxed].sum():
+                held = boxed
         for point in prompt.points:
             held = held | self.under_point(point) if point.inside else held & ~self.under_point(point)
         return held
@@ -72,6 +79,8 @@ class Sites:
 @dataclass(frozen=True)
 class PixelSites(Sites):
     """A site for each working pixel, in reading order."""
+
+    seed_reach = 2  # One pixel is too little to learn a model from.
 
     shape: tuple[int, int]
 

@@ -1,4 +1,4 @@
-"""The watershed by immersion (Vincent and Soille 1991), with four neighbours and no pixels left on the dams."""
+"""The watershed by immersion (Vincent and Soille 1991), with four neighbours and no pixels on the dams."""
 
 import numpy as np
 
