@@ -1,1 +1,32 @@
 """Object masks for every frame of a video collection, as Parquet tables, on CPUs."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from maskshed.evaluation import evaluate
+    from maskshed.exports import export
+    from maskshed.segmenting import segment
+    from maskshed.store.reader import Store as open
+    from maskshed.tracker import Tracker
+
+__all__ = ["Tracker", "evaluate", "export", "open", "segment"]
+
+# Each is imported on first use, so that reading a store loads neither Ray nor numba.
+_HOMES = {
+    "Tracker": "maskshed.tracker:Tracker",
+    "evaluate": "maskshed.evaluation:evaluate",
+    "export": "maskshed.exports:export",
+    "open": "maskshed.store.reader:Store",
+    "segment": "maskshed.segmenting:segment",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'maskshed' has no attribute {name!r}")
+    return pkgutil.resolve_name(_HOMES[name])
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -107,7 +107,7 @@ def _embedded(cpus: int | None) -> Iterator[None]:
 
 
 def _shut_down(folder: str) -> None:
-    """End the processes that were started for `folder`, and theirs. Ray leaves workers to end by themselves."""
+    """End the processes that were started for `folder`, and their workers, which Ray lets linger."""
     processes = []
     for child in psutil.Process().children():
         with suppress(psutil.Error):

@@ -1,0 +1,196 @@
+"""The driver's loop: it hands out orders, shares the CPUs among them, and listens to their reports."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError, WorkerCrashedError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from maskshed.cluster.tasks import Lane, carry_out, check_paths
+from maskshed.errors import MaskshedError, VideoError
+from maskshed.inputs import files
+from maskshed.run import compiling
+from maskshed.run.job import Job
+from maskshed.run.orders import Advanced, Begin, Continue, Outcome
+from maskshed.run.paths import SharedPaths
+from maskshed.run.schedule import Schedule, Ticket
+
+TICK_S = 0.5
+CENSUS_S = 5.0
+OVERBOOKING = 1.5
+"""A cluster is given more work than it has CPUs, since waiting tasks make an autoscaler add nodes."""
+
+log = logging.getLogger("maskshed")
+
+
+@dataclass
+class _Attempt:
+    ticket: Ticket
+    lane: Lane | None
+    cpus: int = 1
+    engaged: bool = False
+    """It uses its lane, and so can use more CPUs than one."""
+    heard_at: float = field(default_factory=time.monotonic)
+
+
+class Driver:
+    def __init__(self, job: Job, paths: SharedPaths, schedule: Schedule, cpus: int | None) -> None:
+        self._job, self._paths, self._schedule, self._limit = job, paths, schedule, cpus
+        self._attempts: dict[ray.ObjectRefGenerator, _Attempt] = {}
+        self._idle_lanes: list[Lane] = []
+        self._shared = ray.put(job), ray.put(paths)
+        self._cpus, self._counted_at = 0, -CENSUS_S
+        self._said: set[str] = set()
+
+    def run(self, on_tick: Callable[[], None]) -> None:
+        self._check_nodes()
+        ticked_at = -TICK_S
+        try:
+            while self._hand_out():
+                self._listen()
+                if time.monotonic() - ticked_at >= TICK_S:
+                    ticked_at = time.monotonic()
+                    if compiling.is_under_way():
+                        self._say_once(
+                            "Compiling for this machine. Only the first run does, for about a minute."
+                        )
+                    on_tick()
+        finally:
+            for reports in list(self._attempts):
+                self._abandon(reports)
+            for lane in self._idle_lanes:
+                ray.kill(lane.actor)
+
+    def _check_nodes(self) -> None:
+        """Every order checks the paths too, for the nodes that join later."""
+        here = ray.get_runtime_context().get_node_id()
+        checks = [
+            check_paths.options(scheduling_strategy=_on(node["NodeID"])).remote(self._paths)
+            for node in ray.nodes()
+            if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] != here
+        ]
+        try:
+            ray.get(checks)
+        except RayTaskError as error:
+            if isinstance(error.cause, MaskshedError):
+                raise error.cause from None
+            raise MaskshedError(f"a node of the cluster cannot run maskshed: {_cause(error)}") from None
+
+    def _hand_out(self) -> bool:
+        """Returns whether any work is left."""
+        self._count_cpus()
+        new: list[_Attempt] = []
+        while len(self._attempts) + len(new) < self._cpus and (ticket := self._schedule.take()):
+            # An attempt that failed may have met a dead actor, and the next in the pool may be dead too.
+            pooled = self._idle_lanes and isinstance(ticket.order, Begin | Continue) and not ticket.failures
+            new.append(_Attempt(ticket, self._idle_lanes.pop() if pooled else None))
+        spare = max(self._cpus - len(self._attempts) - len(new), 0)
+        sharing = [attempt for attempt in self._attempts.values() if attempt.engaged] + new
+        for place, attempt in enumerate(sharing):
+            cpus = 1 + (spare + place) // len(sharing)
+            if attempt.engaged and attempt.lane and cpus != attempt.cpus:
+                attempt.lane.actor.allow.remote(cpus)
+            attempt.cpus = cpus
+        for attempt in new:
+            task = carry_out.options(
+                scheduling_strategy=_on(attempt.lane.node_id) if attempt.lane else "SPREAD"
+            )
+            self._attempts[task.remote(*self._shared, attempt.ticket.order, attempt.lane, attempt.cpus)] = (
+                attempt
+            )
+        return bool(self._attempts)
+
+    def _count_cpus(self) -> None:
+        if time.monotonic() - self._counted_at >= CENSUS_S:
+            self._counted_at = time.monotonic()
+            nodes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
+            if not any(nodes):
+                self._say_once("Waiting for the cluster to have a node with CPUs.")
+            alone = len(nodes) == 1 and nodes[0] >= 1
+            cpus = int(nodes[0]) if alone else int(sum(nodes) * OVERBOOKING) + 1
+            self._cpus = min(cpus, self._limit or cpus)
+
+    def _listen(self) -> None:
+        waiting: list[Any] = list(self._attempts)
+        if ray.wait(waiting, timeout=TICK_S)[0]:
+            for reports in ray.wait(waiting, num_returns=len(waiting), timeout=0)[0]:
+                if reports in self._attempts:
+                    self._hear(reports)
+
+    def _hear(self, reports: Any) -> None:
+        attempt = self._attempts[reports]
+        try:
+            report = ray.get(next(reports))
+        except RayError as error:
+            self._abandon(reports)
+            return self._recover(attempt, error)
+        attempt.heard_at = time.monotonic()
+        match report:
+            case Advanced():
+                self._schedule.advanced(attempt.ticket, report)
+            case Lane():
+                if attempt.lane and attempt.lane.node_id != report.node_id:
+                    ray.kill(attempt.lane.actor)
+                attempt.lane, attempt.engaged = report, True
+            case Outcome():
+                del self._attempts[reports]
+                if attempt.lane:
+                    self._idle_lanes.append(attempt.lane)
+                self._schedule.completed(attempt.ticket, report)
+
+    def _recover(self, attempt: _Attempt, error: RayError) -> None:
+        cause = _innermost(error)
+        if isinstance(cause, VideoError):
+            self._schedule.failed(attempt.ticket, str(cause))
+        elif isinstance(cause, MaskshedError):
+            raise cause from None
+        elif isinstance(error, WorkerCrashedError) and time.monotonic() - attempt.heard_at >= self._stall_s:
+            self._schedule.lost(attempt.ticket, f"reading it hung for {self._stall_s:g} s", weight=2)
+        else:
+            log.debug("%s", files.public(str(error)))
+            self._schedule.lost(attempt.ticket, _cause(error))
+        for reports in [reports for reports, other in self._attempts.items() if other.ticket.is_void]:
+            self._abandon(reports)
+
+    @property
+    def _stall_s(self) -> float:
+        return self._job.tuning.stall_s
+
+    def _abandon(self, reports: Any) -> None:
+        """Its actor goes too, as steps of the broken pass may still be on their way to it."""
+        attempt = self._attempts.pop(reports)
+        ray.cancel(reports, force=True)
+        if attempt.lane:
+            ray.kill(attempt.lane.actor)
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            log.info(message)
+
+
+def _on(node_id: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node_id, soft=True)
+
+
+def _innermost(error: BaseException) -> BaseException:
+    while isinstance(error, RayTaskError):
+        error = error.cause
+    return error
+
+
+def _cause(error: BaseException) -> str:
+    cause = _innermost(error)
+    if isinstance(cause, OutOfMemoryError | MemoryError):
+        return "the node ran out of memory"
+    if isinstance(cause, WorkerCrashedError):
+        return "the process that worked on it crashed or was killed"
+    if isinstance(cause, RayActorError):
+        return "its filter's process crashed or was killed"
+    if isinstance(cause, RayError):
+        return f"the node that worked on it was lost ({type(cause).__name__})"
+    return f"{type(cause).__name__}: {files.public(str(cause)).partition(chr(10))[0]}"
