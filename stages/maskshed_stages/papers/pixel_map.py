@@ -42,7 +42,7 @@ class ColouredPixels(PixelSites):
 class PixelMapFilter(LabelFilter):
     """The classes are the prompted objects, and layers that fill the rest of the frame.
 
-    A search reports the layers as objects. Without one they have negative ids, and together are the background.
+    A search reports the layers as objects. Without one they have negative ids, and make up the background.
     """
 
     def __init__(self, settings: PixelMapSettings, search: Search | None, state: State | None) -> None:
@@ -110,7 +110,7 @@ class PixelMapFilter(LabelFilter):
         """Section 3.1: a mixture over the pixels of no prompted object, then the rule until it settles."""
         from scipy.optimize import linear_sum_assignment  # Slow to import, and only a search needs it.
 
-        layers = np.array([self.label_of(object_id) for object_id in self._layer_ids])
+        layers = np.array([self.label_of(object_id) for object_id in self._layer_ids.tolist()])
         labels = best_labels(self.belief)
         free = ~self._ignored(observation) & (self._is_layer()[labels] | (labels == 0))
         if not free.any():
@@ -135,7 +135,7 @@ class PixelMapFilter(LabelFilter):
 
 
 def spatial_density(labels: Array, count: int, smoothing: float) -> Array:
-    """Equation 6: each class's mask, blurred and normalised. (count, S) float32; 0 beyond 3 deviations."""
+    """Equation 6: each class's mask, blurred and normalised: (count, S) float32, 0 beyond 3 sigma."""
     reach = 2 * round(3 * smoothing) + 1
     density = np.empty((count, labels.size), np.float32)
     for label in range(count):

@@ -71,10 +71,10 @@ def test_the_rule_is_the_weighted_sum_of_three_log_likelihoods():
 
 def test_layers_fill_every_frame_and_an_object_keeps_its_own():
     clip = moving_objects(frames=8)
-    images = layers_of(clip.frames, layers=2)
-    assert set(np.unique(images)) == {1, 2}
+    images = layers_of(clip.frames)
+    assert set(np.unique(images)) == {1, 2, 3, 4, 5, 6}
     scores, layers = zip(*map(best_layer, images, clip.truth == 1), strict=True)
-    assert min(scores) > 0.8
+    assert min(scores[1:]) > 0.9  # The first frame is split by colour alone.
     assert len(set(layers)) == 1
 
 
