@@ -1,4 +1,4 @@
-"""Test videos: frames that carry their number, moving objects with their true masks, and ways to save them."""
+"""Test videos: frames that carry their number, moving objects with true masks, and ways to save them."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -32,7 +32,7 @@ def write_video(
     container_options=None,
     container_format=None,
 ):
-    """Encode RGB frames. The file's extension chooses the container. `rotation` is anticlockwise, on display."""
+    """Encode RGB frames. The extension chooses the container. `rotation` is anticlockwise, on display."""
     path, frames = Path(path), list(frames)
     path.parent.mkdir(parents=True, exist_ok=True)
     height, width = frames[0].shape[:2]
@@ -148,7 +148,7 @@ class Clip:
 
 
 def moving_objects(frames=12, size=(160, 120), objects=1, seed=0, speed=2.0, pan=0.0):
-    """Textured ellipses, each going to and fro in its own lane, over a scene that moves `pan` pixels a frame."""
+    """Textured ellipses, each going to and fro in its lane, over a scene that moves `pan` pixels a frame."""
     width, height = size
     scene = texture(width + int(abs(pan) * frames) + 1, height, seed) // 2
     scene[..., 1] += 60

@@ -74,7 +74,7 @@ class Tracker:
         frame: RGB or grey. One of another size than the first is scaled to that.
         mask: an array, a Pillow image or a path, read by the rules for mask files.
         boxes: `{id: (x0, y0, x1, y1)}`, or a list of a detector's boxes, which are matched to the objects.
-        points: `{id: [(x, y), ...]}`, or a list of points that each start an object. `(x, y, False)` is "not this".
+        points: `{id: [(x, y), ...]}`, or a list in which each starts an object. `(x, y, False)`: not this.
         absent: the ids of objects that are not in this frame.
         labels: one for each box in a list. A box is only matched to an object of the same label.
         """

@@ -1,4 +1,4 @@
-"""Giving ids to detections: each box is matched to a live object or starts one, and unconfirmed objects end."""
+"""Giving ids to detections: each box matches a live object or starts one, and unconfirmed objects end."""
 
 import json
 import statistics
@@ -18,7 +18,7 @@ REACH = 1.0
 LARGEST_GROWTH = 2.5
 """And if the two diagonals differ by less than this factor."""
 MISSED_ROUNDS = 2
-"""An object ends when this many runs of the detector in a row miss it. While it is hidden, a miss counts half."""
+"""An object ends when the detector misses it this often in a row. While it is hidden, a miss counts half."""
 LEAST_PATIENCE = 12
 """In frames. A detector that runs on every frame flickers for longer than two."""
 
@@ -28,7 +28,7 @@ _STATE_KEY = "association"
 
 @dataclass(frozen=True)
 class Detection(Prompt):
-    """A detection with the id that it was given. When replayed, it keeps its object alive for a while only."""
+    """A detection with the id that it was given. Replayed, it keeps its object alive for a while only."""
 
 
 @dataclass

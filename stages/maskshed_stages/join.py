@@ -93,9 +93,8 @@ def _without(patch: Patch, mask: Array) -> Patch:
 def _rows(ids: Array, own: Beliefs, other: Beliefs) -> Beliefs:
     _, rows = np.unique(np.concatenate([own.object_ids, other.object_ids]), return_index=True)
     fields = ("probability", "boxes", "motion", "confidence", "since_prompt")
-    return Beliefs(
-        ids, *(np.concatenate([getattr(own, name), getattr(other, name)])[rows] for name in fields)
-    )
+    both = {name: np.concatenate([getattr(own, name), getattr(other, name)])[rows] for name in fields}
+    return replace(own, object_ids=ids, **both)
 
 
 def _trust(beliefs: Beliefs) -> Array:

@@ -43,7 +43,9 @@ def is_url(location: Location) -> bool:
 def public(text: Location) -> str:
     """A URI, or a message that holds one, without its credentials."""
     text = os.fspath(text)
-    return _SECRET_OPTION.sub("", _LOGIN.sub("", text)) if "://" in text else text
+    if "://" not in text:
+        return text
+    return _SECRET_OPTION.sub("", _LOGIN.sub("", text)).rstrip("?&")
 
 
 def absolute(location: Location) -> str:

@@ -91,7 +91,7 @@ class Video(ABC):
     def _place(self, moment: Moment) -> int:
         if moment.seconds is None:
             return moment.frame or 0
-        seconds = moment.seconds + _TIME_SLACK / self.fps
-        if seconds >= self.times_s[-1] + 1 / self.fps:
-            return self.frames
-        return max(int(np.searchsorted(self.times_s, seconds, side="right")) - 1, 0)
+        shown = max(int(np.searchsorted(self.times_s, moment.seconds, side="right")) - 1, 0)
+        until = self.times_s[shown + 1] if shown + 1 < self.frames else self.times_s[shown] + 1 / self.fps
+        slack = _TIME_SLACK * min(until - self.times_s[shown], 1 / self.fps)
+        return shown + bool(moment.seconds >= until - slack)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from maskshed_stages.records import Box, Point
 
 BOX_FORMATS = {
@@ -21,12 +23,11 @@ _LEAST_INSIDE = 0.25
 _NOT = ("not", "no", "false", "outside", "-")
 
 
-def box_faults(a: Any, b: Any, c: Any, d: Any, box_format: str) -> list[tuple[Any, str]]:
-    """What can be wrong with a box, whatever the frame, and whether it is. Takes numbers or arrays of them."""
-    large = (a > LARGEST_FRACTION) | (b > LARGEST_FRACTION) | (c > LARGEST_FRACTION) | (d > LARGEST_FRACTION)
-    small = (
-        (a <= LARGEST_FRACTION) & (b <= LARGEST_FRACTION) & (c <= LARGEST_FRACTION) & (d <= LARGEST_FRACTION)
-    )
+def box_faults(box: Sequence[Any], box_format: str) -> list[tuple[Any, str]]:
+    """What can be wrong with a box, whatever the frame, and whether it is. Takes numbers or arrays."""
+    a, b, c, d = box
+    largest = np.maximum(np.maximum(a, b), np.maximum(c, d))
+    large, small = largest > LARGEST_FRACTION, largest <= LARGEST_FRACTION
     if box_format in FRACTION_FORMATS:
         units = large, f"the box is in pixels, but the {box_format} format has fractions of the frame"
     else:
@@ -45,7 +46,7 @@ def point_fault(x: Any, y: Any) -> tuple[Any, str]:
 
 def parse_box(box: str | Sequence[float], box_format: str = "xyxy") -> Box:
     a, b, c, d = _numbers(_parts(box), 4, f"a box is four numbers, {BOX_FORMATS[box_format]}")
-    for wrong, cause in box_faults(a, b, c, d, box_format):
+    for wrong, cause in box_faults((a, b, c, d), box_format):
         if wrong:
             raise ValueError(cause)
     return a, b, c, d

@@ -30,11 +30,12 @@ _INTERLACED = range(2, 6)
 _EMPTY_MPEG4_BYTES = 12
 """A packet this small stands for a frame that is left out, or packed into its neighbour."""
 _MAX_REORDER = 64
+_LAST_FRAMES = 8
 _MAX_GAP_S = 10
 """In formats whose clock may jump, a longer gap is a jump, as it is for FFmpeg."""
-_MISSING_END_S = 1.0
+_MISSING_END_S = 0.25
 _BLOCK_BYTES = {"mpegts": (188, 192, 204), "mpeg": (2048, 2324)}
-"""These streams state no length. A recorder stops after a whole block, if in mid-frame; a download anywhere."""
+"""These streams state no length. Recorders stop after a whole block, if in mid-frame; downloads anywhere."""
 _UNKNOWN = -(2**63)
 _DEFAULT_FPS = 25
 
@@ -63,15 +64,17 @@ def index_file(uri: str) -> VideoFile:
             raise VideoError(f"{files.public(uri)}: no frame of it can be decoded")
         if problem := too_large(first.width, first.height):
             raise VideoError(f"{files.public(uri)}: a frame of {problem}")
-        order = _order_by_timestamps(container, stream, listed)
-        first_broken = None
+        cut_off, broken = _is_cut_off(container, stream, listed), list[int]()
+        order = None if cut_off else _order_by_timestamps(container, stream, listed)
         if order is None or order[0] != first.pts:
-            order, first_broken = _order_by_decoding(uri, listed)
+            order, broken = _order_by_decoding(uri, listed)
         times_s = _times(container, stream, listed, order)
-        if _is_cut_off(container, stream, listed, order):
+        if cut_off:
+            whole = _frames_before_the_cut(times_s, broken)
+            order, times_s = order[:whole], times_s[:whole]
             damage = f"the file is cut off after frame {len(order) - 1} ({times_s[-1]:.2f}s)"
-        elif first_broken is not None:
-            damage = f"the picture is broken near frame {first_broken} ({times_s[first_broken]:.2f}s)"
+        elif broken:
+            damage = f"the picture is broken near frame {broken[0]} ({times_s[broken[0]]:.2f}s)"
         else:
             damage = None
         orientation = Orientation.of(first)
@@ -93,7 +96,7 @@ def index_file(uri: str) -> VideoFile:
 
 def _list_packets(container: InputContainer, stream: VideoStream) -> tuple[_Packets, VideoFrame | None]:
     """Demux the whole file, and decode until the first frame comes out."""
-    fields, ends = array("q"), {}
+    fields, ends = array("q"), dict[int, int]()
 
     def video_packets() -> Iterator[av.Packet]:
         for packet in packets.demux(container):
@@ -148,17 +151,17 @@ def _order_by_timestamps(container: InputContainer, stream: VideoStream, listed:
     return shown if len(shown) and np.diff(listed.pts[order]).all() else None
 
 
-def _order_by_decoding(uri: str, listed: _Packets) -> tuple[Array, int | None]:
-    """The packet of each frame that the decoder gives, and the first frame that has errors."""
-    order, first_broken = array("q"), None
+def _order_by_decoding(uri: str, listed: _Packets) -> tuple[Array, list[int]]:
+    """The packet of each frame that the decoder gives, and the frames that have errors."""
+    order, broken = array("q"), list[int]()
     with open_container(uri) as container:
         stream = video_stream(container, uri)
         unfinished = len(listed.pts) - 1 if _ends_on_a_block(container) else None
         for frame in packets.decode(stream, enumerate(packets.demux(container, stream))):
-            if first_broken is None and packets.has_errors(frame) and frame.pts != unfinished:
-                first_broken = len(order)
+            if packets.has_errors(frame) and frame.pts != unfinished:
+                broken.append(len(order))
             order.append(len(listed.pts) - 1 if frame.pts is None else frame.pts)
-    return np.array(order), first_broken
+    return np.array(order), broken
 
 
 def _times(container: InputContainer, stream: VideoStream, listed: _Packets, order: Array) -> Array:
@@ -172,7 +175,10 @@ def _times(container: InputContainer, stream: VideoStream, listed: _Packets, ord
     known = stamps != _UNKNOWN
     if not known.any():
         return np.arange(len(order)) / rate
-    start_s = max((container.start_time or 0) / av.time_base, 0)
+    if container.start_time is None or container.format.name == "avi":
+        start_s = stamps[known][0] * tick_s
+    else:
+        start_s = max(container.start_time / av.time_base, 0)
     times = np.where(known, stamps * tick_s - start_s, np.nan)
     steps = np.diff(times)
     may_jump = av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
@@ -184,14 +190,13 @@ def _times(container: InputContainer, stream: VideoStream, listed: _Packets, ord
 
 
 def _fps(stream: VideoStream, times_s: Array) -> float:
-    """The stated rate if the frames keep to it, or else their mean rate."""
+    """The stated rate if nearly all frames keep to it, or else their mean rate."""
     stated = float(stream.guessed_rate or _DEFAULT_FPS)
-    length_s = times_s[-1] - times_s[0]
-    steps = len(times_s) - 1
-    return stated if abs(length_s * stated - steps) < 0.5 else float(steps / length_s)
+    steps = np.diff(times_s)
+    return stated if (np.abs(steps * stated - 1) > 0.1).sum() <= len(steps) / 20 else float(1 / steps.mean())
 
 
-def _is_cut_off(container: InputContainer, stream: VideoStream, listed: _Packets, order: Array) -> bool:
+def _is_cut_off(container: InputContainer, stream: VideoStream, listed: _Packets) -> bool:
     """Whether the file ends inside a frame, or before the end that its header promises."""
     if listed.broken[-1]:
         return True
@@ -200,14 +205,24 @@ def _is_cut_off(container: InputContainer, stream: VideoStream, listed: _Packets
         return len(stream.index_entries) > len(listed.pts)
     if name == "mpegts":
         return not _ends_on_a_block(container)
+    slack_s = _MISSING_END_S + 1 / float(stream.guessed_rate or _DEFAULT_FPS)
     if name == "avi":
-        return (stream.frames - listed.dts[-1] - 1) * float(stream.time_base) > _MISSING_END_S
+        return (stream.frames - listed.dts[-1]) * float(stream.time_base) > slack_s
     promised_s = (container.duration or 0) / av.time_base
-    return name.startswith(("matroska", "flv", "mxf")) and promised_s - listed.end_s > _MISSING_END_S
+    return name.startswith(("matroska", "flv", "mxf")) and promised_s - listed.end_s > slack_s
+
+
+def _frames_before_the_cut(times_s: Array, broken: list[int]) -> int:
+    """Among the last frames, one may be half there, and those after a lost B-frame would be misnumbered."""
+    steps = np.diff(times_s)
+    steady = steps[: max(len(steps) - _LAST_FRAMES, 1)].max(initial=0)
+    after_gaps = (np.flatnonzero(steps > 1.5 * steady) + 1).tolist()
+    doubtful = (frame for frame in (*broken, *after_gaps) if frame >= max(len(times_s) - _LAST_FRAMES, 1))
+    return min(doubtful, default=len(times_s))
 
 
 def _ends_on_a_block(container: InputContainer) -> bool:
-    return any(container.size % size == 0 for size in _BLOCK_BYTES.get(container.format.name, ()))
+    return any((container.size or 0) % size == 0 for size in _BLOCK_BYTES.get(container.format.name, ()))
 
 
 def _seek_points(listed: _Packets, order: Array) -> SeekPoints:

@@ -96,6 +96,8 @@ def _without_repeats(table: Table, rows: pa.Table) -> np.ndarray:
     for name in ("source", "start", "end") if len(first) < len(rows) else ():
         values = _codes(rows[name])[0]
         for position in np.flatnonzero(values != values[first[codes]])[:1]:
-            cause = f"the id {rows['id'][position].as_py()!r} is taken by row {table.rows[first[codes[position]]]}"
-            raise table.error(f"{cause}; give each row its own video_id", position)
+            video_id, owner = rows["id"][position].as_py(), table.rows[first[codes[position]]]
+            raise table.error(
+                f"the id {video_id!r} is taken by row {owner}; give each its own video_id", position
+            )
     return first

@@ -23,7 +23,7 @@ _THIN = 0.1
 _RAMP_LEVELS = 32
 _SAME_HUE = 0.94
 """The cosine above which two colours of a soft mask are shades of one."""
-_MAIN_COLOUR_SHARE = 0.02
+_MAIN_COLOUR_SHARE = 0.05
 _MOST_HALFTONES = 0.5
 
 
@@ -171,7 +171,7 @@ def _count_flat(codes: Array) -> tuple[Array, Array]:
 
 
 def _holds_ids(image: Image.Image) -> bool:
-    """Editors and optimisers also write palettes, to save space. Then the colours count, not their indices."""
+    """Editors also write palettes to save space. Then the colours count, and not their indices."""
     indices = np.asarray(image)
     used = np.flatnonzero(image.histogram())
     colours = np.asarray(Image.frombytes("P", (256, 1), bytes(range(256))))[0]
@@ -201,7 +201,7 @@ def _sharpened(colours: Array, counts: Array, background: int) -> Array:
     while left.any():
         commonest = int((left * lengths).argmax())
         shades = directions @ directions[commonest] > _SAME_HUE
-        if not main or (left[shades].sum() > least and 8 * left[commonest] > left[shades].sum()):
+        if not main or left[shades].sum() > least or left[commonest] > least / 10:
             main.append(commonest)
         left = left * ~shades
     nearest = np.array(main or [background])[(directions @ directions[main or [background]].T).argmax(axis=1)]

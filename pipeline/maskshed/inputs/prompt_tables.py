@@ -1,4 +1,4 @@
-"""A table of prompts for a whole collection. Its form is checked by the column, so that millions of rows are quick."""
+"""A table of prompts for a whole collection, checked a column at a time, as it may have millions of rows."""
 
 import difflib
 import os
@@ -129,7 +129,7 @@ def _checked(table: Table, box_format: str) -> pa.Table:
     box_columns, box = _boxes(table, box_format)
     x, y = (table.numbers(None if name in box_columns else name) for name in "xy")
     has_box, has_point = _whole(table, box, "box"), _whole(table, [x, y], "point")
-    for wrong, cause in (*box_faults(*box, box_format), point_fault(x, y)):  # type: ignore[call-arg]
+    for wrong, cause in (*box_faults(box, box_format), point_fault(x, y)):
         table.refuse(wrong, cause)
     mask, absent = table.optional_text("mask"), table.flags("absent", default=False)
     kinds = np.sum([mask.is_valid().to_numpy(), has_box | has_point, absent], axis=0)
@@ -148,7 +148,7 @@ def _checked(table: Table, box_format: str) -> pa.Table:
         **dict(zip("abcdxy", (*box, x, y), strict=True)),
         "inside": table.flags(table.first_of(*_INSIDE), default=True),
         "absent": absent,
-        "label": table.text(table.first_of(*_LABEL)).combine_chunks(),
+        "label": table.optional_text(table.first_of(*_LABEL)).combine_chunks(),
         "score": table.numbers(table.first_of(*_SCORE)),
     }
     return pa.table({name: pa.array(column, from_pandas=True) for name, column in columns.items()})

@@ -36,7 +36,7 @@ def open_prompts(
     box_format: str = "xyxy",
     min_score: float | None = None,
 ) -> PromptSet | None:
-    """Check the form of the prompts. A box or point given as text may start with its object's id: `2:10,20`."""
+    """Check the form of the prompts. A box or point in text may start with its object's id: `2:10,20`."""
     box_format = box_format.lower()
     if box_format not in BOX_FORMATS:
         raise UsageError(f"there is no box format {box_format!r}; choose from {', '.join(BOX_FORMATS)}")

@@ -18,9 +18,12 @@ from maskshed.inputs.moments import Moment
 
 __all__ = ["Source", "find_sources", "fingerprint", "unchanged"]
 
-VIDEO_EXTENSIONS = frozenset(
-    [".264", ".265", ".3g2", ".3gp", ".asf", ".av1", ".avi", ".dav", ".divx", ".dv", ".f4v", ".flv", ".gif", ".h264", ".h265", ".hevc", ".ivf", ".m1v", ".m2t", ".m2ts", ".m2v", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mod", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".nut", ".ogv", ".qt", ".rm", ".rmvb", ".tod", ".ts", ".vob", ".webm", ".wmv", ".wtv", ".y4m"]
+_EXTENSIONS = (
+    ".264 .265 .3g2 .3gp .asf .av1 .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .ivf .m1v .m2t .m2ts "
+    ".m2v .m4v .mjpeg .mjpg .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .nut .ogv .qt .rm .rmvb .tod .ts .vob "
+    ".webm .wmv .wtv .y4m"
 )
+VIDEO_EXTENSIONS = frozenset(_EXTENSIONS.split())
 _STORE_MARKER = "maskshed.json"
 _PASSED_OVER = {"thumbnails", "thumbnail", "thumbs", "thmbnl", "@eadir", "__macosx", "$recycle.bin"}
 
@@ -123,7 +126,7 @@ class _Listing:
     def _walk(
         self, folder: str, prefix: str, above: tuple[str, ...], patterns: set[tuple[str, ...]] | None = None
     ) -> Iterator[Source]:
-        """`patterns` are the ways in which a glob can still match below this folder; None takes everything."""
+        """`patterns` are the ways in which a glob can still match below here; None takes everything."""
         identity = _identity(folder)
         if identity in above or (above and identity in self.excluded):
             return

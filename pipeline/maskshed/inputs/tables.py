@@ -32,7 +32,7 @@ _FALSE = pa.array(["false", "f", "no", "n", "0", "0.0"])
 
 @dataclass(frozen=True)
 class Table:
-    """Columns by their tidied names. Each getter gives one value a row, or raises `UsageError` naming a row."""
+    """Columns by their tidied names. A getter gives one value a row, or raises `UsageError` with the row."""
 
     uri: str
     columns: dict[str, pa.ChunkedArray]

@@ -155,7 +155,7 @@ class VideoFile(Video):
             yield from itertools.repeat((last, True))
 
     def _decode_reaching(self, start: int, stack: contextlib.ExitStack) -> Iterator[tuple[int, VideoFrame]]:
-        """Numbered frames, from `start` or before. A seek that misses, or a false keyframe, tries further back."""
+        """Numbered frames, from `start` or before. After a bad seek or keyframe it tries further back."""
         key, step = self.seek_points.before(start), 1
         while True:
             container = stack.enter_context(open_container(self.uri))
@@ -189,7 +189,7 @@ class VideoFile(Video):
                 return
 
     def _numbered(self, frames: Iterator[VideoFrame], first: int) -> Iterator[tuple[int, VideoFrame]]:
-        """Leaves out what comes before `first`: the frames that lead into an open GOP refer to the one before."""
+        """Leaves out what comes before `first`, such as the frames that lead into an open GOP."""
         expected = first
         for frame in frames:
             if expected < self.frames and frame.pts in (None, self.packets[expected]):
