@@ -1,5 +1,7 @@
 """Stores written from known masks, with no Ray and no method."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from maskshed.store.records import Shot, VideoRecord
@@ -22,13 +24,13 @@ def squares(frames=4, step=2):
 def seal(
     writer, video_id, labels, *, cuts=(), names=None, confidence=None, times=None, prompts=None, **record
 ):
-    """Each shot has a row for each of its objects on each frame. Without `discovered`, the first is prompted."""
+    """Each object has a row on each frame of its shot. Without `discovered`, the first is prompted."""
     frames, height, width = labels.shape
     first = record.get("first_frame", 0)
     times = np.arange(first + frames + 1) / FPS if times is None else times
     edges = [first, *cuts, first + frames]
     shots, tables = [], []
-    for shot, (start, stop) in enumerate(zip(edges, edges[1:], strict=False)):
+    for shot, (start, stop) in enumerate(pairwise(edges)):
         shots.append(Shot(shot, start, stop - 1, times[start], times[stop]))
         rows = MaskRows(video_id, shot, height, width)
         ids = np.setdiff1d(labels[start - first : stop - first], [0]).tolist()

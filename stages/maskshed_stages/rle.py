@@ -36,12 +36,7 @@ class Runs:
 
     @classmethod
     def parse(cls, rle: str, height: int) -> "Runs":
-        groups = np.frombuffer(rle.encode(), np.uint8).astype(np.int64) - _FIRST_CHARACTER
-        last = np.flatnonzero(groups < _MORE)
-        sizes = np.diff(last, prepend=-1)
-        groups[last] -= 2 * (groups[last] & _SIGN) - _MORE
-        lengths = np.add.reduceat((groups - _MORE) << 5 * _count_within(sizes), last - sizes + 1)
-        lengths[1::2], lengths[2::2] = lengths[1::2].cumsum(), lengths[2::2].cumsum()
+        lengths = lengths_of(rle)
         edges = lengths.cumsum()[: len(lengths) // 2 * 2]
         starts, ends = edges[::2], edges[1::2]
         columns = (ends - 1) // height - starts // height + 1
@@ -89,6 +84,17 @@ class Runs:
         lengths = np.diff(edges, prepend=0, append=(x1 - x0) * (y1 - y0))
         columns = (np.arange(len(lengths)) % 2 == 1).repeat(lengths).reshape(x1 - x0, y1 - y0)
         return Patch(x0, y0, np.ascontiguousarray(columns.T))
+
+
+def lengths_of(rle: str) -> Array:
+    """The lengths themselves, which are COCO's uncompressed form."""
+    groups = np.frombuffer(rle.encode(), np.uint8).astype(np.int64) - _FIRST_CHARACTER
+    last = np.flatnonzero(groups < _MORE)
+    sizes = np.diff(last, prepend=-1)
+    groups[last] -= 2 * (groups[last] & _SIGN) - _MORE
+    lengths = np.add.reduceat((groups - _MORE) << 5 * _count_within(sizes), last - sizes + 1)
+    lengths[1::2], lengths[2::2] = lengths[1::2].cumsum(), lengths[2::2].cumsum()
+    return lengths
 
 
 def encode(mask: Array) -> str:

@@ -55,6 +55,10 @@ class Folder:
     def exists(self, name: str) -> bool:
         return self.filesystem.get_file_info(self.path(name)).is_file
 
+    def has_anything(self) -> bool:
+        with self.explained("read"):
+            return self.filesystem.get_file_info(self.root).type != fs.FileType.NotFound
+
     def open(self, name: str) -> pa.NativeFile:
         return self.filesystem.open_input_file(self.path(name))
 
@@ -78,7 +82,7 @@ class Folder:
                 if self.is_local:
                     _rename_durably(draft, Path(self.path(name)))
                 else:
-                    # An upload that Ctrl-C interrupts completes as a short file. Signals do not reach threads.
+                    # Ctrl-C would complete an upload as a short file, and does not reach a thread.
                     with ThreadPoolExecutor(1) as thread:
                         thread.submit(self._upload, draft, name).result()
             finally:

@@ -1,16 +1,19 @@
 """Where things lie in a store, and how its Parquet files are written."""
 
+import functools
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
 from maskshed.errors import UsageError
 from maskshed.store.files import Folder
-from maskshed.store.records import FORMAT_VERSION, SCHEMAS, VideoRecord
+from maskshed.store.records import FORMAT_VERSION, SCHEMAS
 
 MARKER = "maskshed.json"
 WORK = "_work"
@@ -61,9 +64,28 @@ def read_batches(folder: Folder, name: str) -> Iterator[pa.Table]:
             yield pa.Table.from_batches([batch])
 
 
-def read_video(folder: Folder, table: str, video: VideoRecord) -> pa.Table:
-    with folder.explained("read"), folder.open(f"{table}/{video.file}") as file:
-        return pq.read_table(file, filters=[("video_id", "=", video.video_id)])
+def read_rows(
+    folder: Folder, name: str, columns: list[str] | None = None, **equal: Any
+) -> Iterator[pa.Table]:
+    """The rows of one file whose columns have the `equal` values, from the row groups that may hold any."""
+    with folder.explained("read"), folder.open(name) as file:
+        reader = pq.ParquetFile(file)
+        positions = {
+            column: position for position, column in enumerate(reader.schema.names) if column in equal
+        }
+        for number in range(reader.num_row_groups):
+            group = reader.metadata.row_group(number)
+            ranges = ((group.column(positions[column]).statistics, value) for column, value in equal.items())
+            if any(
+                known and known.has_min_max and not known.min <= value <= known.max for known, value in ranges
+            ):
+                continue
+            keys = reader.read_row_group(number, list(equal), use_threads=False)
+            matches = functools.reduce(
+                pc.and_, (pc.equal(keys[column], value) for column, value in equal.items())
+            )
+            if pc.any(matches).as_py():
+                yield reader.read_row_group(number, columns, use_threads=False).filter(matches)
 
 
 def write_table(folder: Folder, name: str, table: str, pieces: Iterable[pa.Table]) -> int:

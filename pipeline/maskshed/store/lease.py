@@ -128,3 +128,9 @@ class Lease:
         holder = Heartbeat.read(self._folder)
         who = f" (process {holder.pid} on {holder.host})" if holder else ""
         return StoreError(f"another run{who} is writing to the store {self._folder.location}")
+
+
+def live_run(folder: Folder) -> Heartbeat | None:
+    """The last heartbeat of the run that is writing to the store now, if one is."""
+    beat = Heartbeat.read(folder)
+    return beat if beat is not None and beat.is_alive() else None

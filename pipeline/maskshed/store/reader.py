@@ -1,6 +1,7 @@
 """What `maskshed.open` gives."""
 
-import contextlib
+import html
+import importlib.util
 import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,46 +11,155 @@ import pyarrow as pa
 
 from maskshed.errors import UsageError
 from maskshed.store.files import Folder
-from maskshed.store.layout import is_store, table_files
-from maskshed.store.records import VideoRecord
-from maskshed.store.sql import quoted, session
+from maskshed.store.layout import is_store, read_rows, table_files
+from maskshed.store.records import SEGMENTED, VideoRecord
+from maskshed.store.sql import identifier, quoted, session
+from maskshed.store.status import StoreStatus, status
 from maskshed_stages.records import Array
-from maskshed_stages.rle import Runs, paint
+from maskshed_stages.rle import Runs, decode, paint
+
+if TYPE_CHECKING:
+    from maskshed.store.zones import Zones
+
+Columns = Sequence[str] | None
+
+_ORDER = {
+    "masks": "video_id, frame, object_id",
+    "videos": "video_id",
+    "shots": "video_id, shot",
+    "prompts": "video_id, frame, object_id",
+    "tracks": "video_id, shot, object_id",
+}
 
 
 class Store:
-    """A store, for reading. Each call sees the videos that are finished by then."""
+    """A store, for reading. Each call sees the videos that are finished by then.
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
-        self.folder = Folder.at(location)
+    The methods that give a table take a video's id, an SQL condition `where` and the `columns` that are
+    wanted. Only the row groups and columns that those need are read.
+    """
+
+    def __init__(self, location: "str | os.PathLike[str] | Store") -> None:
+        self.folder: Folder = location.folder if isinstance(location, Store) else Folder.at(location)
         if not is_store(self.folder):
-            raise UsageError(f"{self.folder.location} is not a maskshed store")
+            cause = "is not a maskshed store" if self.folder.has_anything() else "does not exist"
+            raise UsageError(f"{self.folder.location} {cause}")
 
-    def sql(self, query: str, parameters: Sequence[Any] = ()) -> pa.Table:
-        with session(
-            self.folder, query, lambda db: db.sql(query, params=parameters).to_arrow_table()
-        ) as table:
+    def sql(self, query: str, parameters: Sequence[Any] = (), *, zones: "Zones | None" = None) -> pa.Table:
+        """DuckDB SQL on the tables, `tracks` and, given `zones`, `zone_visits`. `?` takes a parameter."""
+
+        def run(db: Any) -> pa.Table:
+            relation = db.sql(query, params=parameters)
+            return pa.table({}) if relation is None else relation.to_arrow_table()
+
+        with session(self.folder, run, query, zones) as table:
             return table
 
-    def masks(self, video_id: str | None = None) -> pa.Table:
-        return self._table("masks", video_id, "video_id, frame, object_id")
+    def masks(self, video_id: str | None = None, *, where: str = "true", columns: Columns = None) -> pa.Table:
+        return self._table("masks", video_id, where, columns)
 
-    def videos(self, video_id: str | None = None) -> pa.Table:
-        return self._table("videos", video_id, "video_id")
+    def videos(
+        self, video_id: str | None = None, *, where: str = "true", columns: Columns = None
+    ) -> pa.Table:
+        return self._table("videos", video_id, where, columns)
 
-    def shots(self, video_id: str | None = None) -> pa.Table:
-        return self._table("shots", video_id, "video_id, shot")
+    def shots(self, video_id: str | None = None, *, where: str = "true", columns: Columns = None) -> pa.Table:
+        return self._table("shots", video_id, where, columns)
 
-    def prompts(self, video_id: str | None = None) -> pa.Table:
-        return self._table("prompts", video_id, "video_id, frame")
+    def prompts(
+        self, video_id: str | None = None, *, where: str = "true", columns: Columns = None
+    ) -> pa.Table:
+        return self._table("prompts", video_id, where, columns)
+
+    def tracks(
+        self, video_id: str | None = None, *, where: str = "true", columns: Columns = None
+    ) -> pa.Table:
+        return self._table("tracks", video_id, where, columns)
+
+    def video(self, video_id: str) -> VideoRecord:
+        """The row of a video that has results."""
+        for file in table_files(self.folder, "videos"):
+            for rows in read_rows(self.folder, f"videos/{file.base_name}", video_id=video_id):
+                video = VideoRecord(**rows.to_pylist()[0])
+                if video.status not in SEGMENTED:
+                    raise UsageError(f"{video_id} has no masks: it is {video.status} ({video.error})")
+                return video
+        raise UsageError(f"{self.folder.location} has no video {video_id!r}")
 
     def labels(self, video_id: str, frame: int) -> Array:
-        (video,) = self.videos(video_id).to_pylist()
-        image = np.zeros((video["height"], video["width"]), np.int32)
-        for row in self.sql("FROM masks WHERE video_id = ? AND frame = ?", [video_id, frame]).to_pylist():
-            paint(image, Runs.parse(row["rle"], row["height"]).patch(), row["object_id"])
+        """One frame's (height, width) int32 image of object ids, with 0 for background."""
+        video = self.video(video_id)
+        if frame not in video.span:
+            first, last = video.span[0], video.span[-1]
+            raise UsageError(f"{video_id} has results for frames {first} to {last}, not for {frame}")
+        image = np.zeros((video.height or 0, video.width or 0), np.int32)
+        for row in self._mask_rows(video, frame=frame):
+            paint(image, Runs.parse(row["rle"], len(image)).patch(), row["object_id"])
         return image
 
-    def _table(self, table: str, video_id: str | None, order: str) -> pa.Table:
-        where = "true" if video_id is None else f"video_id = {quoted(video_id)}"
-        return self.sql(f"FROM {table} WHERE {where} ORDER BY {order}")
+    def object_masks(
+        self, video_id: str, object_id: int, shot: int | None = None
+    ) -> Iterator[tuple[int, Array]]:
+        """Each frame's number, and the object's (height, width) boolean mask on it.
+
+        Each shot numbers its own objects, so `shot` is needed if several use this id.
+        """
+        video = self.video(video_id)
+        if shot is None:
+            found = read_rows(
+                self.folder, f"masks/{video.file}", ["shot"], video_id=video_id, object_id=object_id
+            )
+            shots = sorted({number for rows in found for number in rows["shot"].unique().to_pylist()})
+            if len(shots) != 1:
+                cause = f"in shots {shots}: name one" if shots else "in no shot"
+                raise UsageError(f"{video_id} has an object {object_id} {cause}")
+            (shot,) = shots
+        rows = self._mask_rows(video, object_id=object_id, shot=shot)
+        return ((row["frame"], decode(row["rle"], video.height or 0, video.width or 0)) for row in rows)
+
+    @staticmethod
+    def overlap(first: pa.Table, second: pa.Table) -> Array:
+        """The intersection over union of each row of `masks` in `first` with each in `second`, on the RLE."""
+        from pycocotools import mask as coco
+
+        ours, theirs = (
+            [{"size": [row["height"], row["width"]], "counts": row["rle"]} for row in rows.to_pylist()]
+            for rows in (first, second)
+        )
+        if len({tuple(mask["size"]) for mask in ours + theirs}) > 1:
+            raise UsageError("masks of different frame sizes cannot be compared")
+        return np.reshape(coco.iou(ours, theirs, [0] * len(theirs)), (len(ours), len(theirs)))
+
+    def dataset(self, table: str = "masks", columns: Columns = None) -> Any:
+        """A table as a `ray.data.Dataset`. This starts Ray, unless this process is connected to one."""
+        if not importlib.util.find_spec("pandas"):
+            raise UsageError('a Ray Dataset needs more of Ray: pip install "ray[data]"')
+        from maskshed.cluster.dataset import read_dataset
+
+        paths = [file.path for file in table_files(self.folder, table)]
+        if not paths:
+            raise UsageError(f"{self.folder.location} has no table {table!r}")
+        return read_dataset(paths, self.folder.filesystem, columns)
+
+    def status(self) -> StoreStatus:
+        return status(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Store({self.folder.location!r})"
+
+    def _repr_html_(self) -> str:
+        now = self.status()
+        counts = {f"videos {state}": count for state, count in now.videos.items() if count}
+        counts |= {"frames": now.frames, "objects": now.objects, "masks": now.masks}
+        cells = "".join(f"<tr><th>{name}</th><td>{count:,}</td></tr>" for name, count in counts.items())
+        return f"<b>maskshed store</b> <code>{html.escape(now.location)}</code><table>{cells}</table>"
+
+    def _table(self, table: str, video_id: str | None, where: str, columns: Columns) -> pa.Table:
+        names = "*" if columns is None else ", ".join(map(identifier, columns))
+        video = "true" if video_id is None else f"video_id = {quoted(video_id)}"
+        return self.sql(f"SELECT {names} FROM {table} WHERE {video} AND ({where}\n) ORDER BY {_ORDER[table]}")
+
+    def _mask_rows(self, video: VideoRecord, **equal: int) -> Iterator[dict[str, Any]]:
+        columns = ["frame", "object_id", "rle"]
+        for rows in read_rows(self.folder, f"masks/{video.file}", columns, video_id=video.video_id, **equal):
+            yield from rows.to_pylist()

@@ -47,10 +47,14 @@ class VideoRecord:
     file: str | None = None
     """The name of the file that holds the video's rows, the same in each table's folder."""
 
+    @property
+    def span(self) -> range:
+        return range(self.first_frame, self.first_frame + self.frames)
+
 
 @dataclass(frozen=True)
 class Shot:
-    """A row of `shots`. `last_frame` belongs to the shot, and `end_s` is when that frame leaves the screen."""
+    """A row of `shots`. `last_frame` belongs to the shot, and leaves the screen at `end_s`."""
 
     shot: int
     first_frame: int

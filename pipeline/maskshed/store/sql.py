@@ -1,19 +1,28 @@
-"""DuckDB over a store's tables, with the views that are derived from them."""
+"""DuckDB over a store's tables."""
 
 import contextlib
 import glob
+import itertools
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
+from duckdb import DuckDBPyConnection as Connection
+from pyarrow import fs
 
 from maskshed.errors import UsageError
 from maskshed.inputs.files import public
+from maskshed.store import views
 from maskshed.store.files import Folder, StoreError
 from maskshed.store.layout import table_files
+from maskshed.store.lease import live_run
 from maskshed.store.records import SCHEMAS
+
+if TYPE_CHECKING:
+    from maskshed.store.zones import Zones
 
 Result = TypeVar("Result")
 
@@ -21,104 +30,119 @@ ATTEMPTS = 5
 PINNED_FILES = 16
 """How many of a local table's newest files are held open, so that a run cannot replace them mid-query."""
 
-# A frame is on screen until the next one, which matters at a variable frame rate.
-TIMED_MASKS = """
-    SELECT masks.* EXCLUDE (rle),
-        CASE WHEN lead(frame) OVER object = frame + 1 THEN lead(time_s) OVER object
-            WHEN frame = shots.last_frame THEN shots.end_s
-            ELSE time_s + (shots.end_s - shots.start_s) / (shots.last_frame - shots.first_frame + 1)
-        END AS end_s,
-        CASE WHEN lag(frame) OVER object = frame - 1 THEN sqrt(
-            (centroid_x - lag(centroid_x) OVER object) ** 2 + (centroid_y - lag(centroid_y) OVER object) ** 2
-        ) END AS step,
-        time_s - lag(time_s) OVER object AS step_s
-    FROM masks JOIN shots USING (video_id, shot)
-    WINDOW object AS (PARTITION BY video_id, shot, object_id ORDER BY frame)
-"""
-TRACKS = f"""
-    SELECT video_id, shot, object_id, min(label) AS label,
-        min(frame) FILTER (area > 0) AS first_frame,
-        max(frame) FILTER (area > 0) AS last_frame,
-        min(time_s) FILTER (area > 0) AS first_seen_s,
-        max(time_s) FILTER (area > 0) AS last_seen_s,
-        count(*) FILTER (area > 0) AS frames_visible,
-        coalesce(sum(end_s - time_s) FILTER (area > 0), 0) AS visible_s,
-        avg(area) FILTER (area > 0) AS mean_area,
-        coalesce(sum(step), 0) AS path_length,
-        sum(step) / nullif(sum(step_s) FILTER (step IS NOT NULL), 0) AS speed,
-        avg(confidence) FILTER (area > 0) AS mean_confidence,
-        min(confidence) FILTER (area > 0) AS min_confidence,
-        arg_min(frame, (confidence, frame)) FILTER (area > 0) AS weakest_frame
-    FROM ({TIMED_MASKS})
-    GROUP BY video_id, shot, object_id
-"""
+_NEEDS = {"tracks": ("masks", "shots"), "zone_visits": ("masks", "shots", "videos")}
 
 
 @contextlib.contextmanager
 def session(
-    folder: Folder, sql: str, action: Callable[[duckdb.DuckDBPyConnection], Result]
+    folder: Folder,
+    action: Callable[[Connection], Result],
+    query: str | None = None,
+    zones: "Zones | None" = None,
 ) -> Iterator[Result]:
-    """The result of `action` on a connection that has the tables and views which `sql` may need.
+    """The result of `action` on a connection that lasts as long as the block.
 
-    The connection lasts as long as the block. A read that fails while a run replaces a file is tried again.
+    Given the `query`, only the tables and views that it names are set up. An action that fails while a run
+    replaces a file is tried again.
     """
-    for attempt in range(ATTEMPTS):
-        before = _versions(folder)
+    names = {*SCHEMAS, *_NEEDS}
+    if query is not None:
+        names &= set(re.findall(r"\w+", query.lower()))
+        if zones is None and re.search(r"(?i)\b(from|join)\s+zone_visits\b", query):
+            raise UsageError("zone_visits needs zones: give them with --zones")
+    if zones is not None:
+        names.add("zone_visits")
+    tables = SCHEMAS.keys() & names.union(*(_NEEDS.get(name, ()) for name in names))
+    for attempt in range(1, ATTEMPTS + 1):
+        files = {table: table_files(folder, table) for table in tables}
         with contextlib.ExitStack() as stack:
             try:
-                result = action(_connect(folder, sql, stack))
+                connection = _connect(folder, files, stack)
+                if "tracks" in names:
+                    connection.execute(f"CREATE VIEW tracks AS {views.TRACKS}")
+                if zones is not None:
+                    _add_zones(folder, connection, zones)
+                result = action(connection)
             except (duckdb.Error, OSError) as error:
-                if attempt + 1 < ATTEMPTS and _versions(folder) != before:
+                if attempt < ATTEMPTS and any(_changed(folder, *listed) for listed in files.items()):
                     continue
-                raise _explain(folder, error) from error
+                raise _explained(folder, error) from error
             try:
                 yield result
             except duckdb.Error as error:
-                raise _explain(folder, error) from error
+                raise _explained(folder, error) from error
             return
 
 
-def _connect(folder: Folder, sql: str, stack: contextlib.ExitStack) -> duckdb.DuckDBPyConnection:
-    spill = stack.enter_context(tempfile.TemporaryDirectory(prefix="maskshed-"))
-    settings = {
-        "autoinstall_known_extensions": False,
-        "temp_directory": spill,
-        "python_enable_replacements": False,
-    }
-    connection = stack.enter_context(duckdb.connect(config=settings))  # type: ignore[arg-type]
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    for table, schema in SCHEMAS.items():
-        files = sorted(table_files(folder, table), key=lambda file: file.mtime_ns or 0)
-        if not files:
-            connection.register(table, schema.empty_table())
-        elif folder.is_local:
-            paths = {file.path: glob.escape(file.path) for file in files}
-            if os.path.isdir("/dev/fd"):
-                for file in files[-PINNED_FILES:]:
-                    paths[file.path] = f"/dev/fd/{stack.enter_context(open(file.path, 'rb')).fileno()}"  # noqa: SIM115
-            listed = ", ".join(quoted(paths[path]) for path in sorted(paths))
-            connection.execute(
-                f"CREATE VIEW {table} AS FROM read_parquet([{listed}], hive_partitioning = false)"
-            )
-        else:
-            import pyarrow.dataset
-
-            names = sorted(file.path for file in files)
-            connection.register(table, pyarrow.dataset.dataset(names, schema, filesystem=folder.filesystem))
-    connection.execute(f"CREATE VIEW tracks AS {TRACKS}")
-    return connection
+def stream(rows: duckdb.DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
+    """The rows as they come. The first are fetched now, so that a sorted query has read its files."""
+    batches = iter(rows.to_arrow_reader(1024))
+    batches = itertools.chain(list(itertools.islice(batches, 1)), batches)
+    return (row for batch in batches for row in zip(*(c.to_pylist() for c in batch.columns), strict=True))
 
 
 def quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def _versions(folder: Folder) -> list[tuple[str, int, int]]:
-    return [(file.path, file.size, file.mtime_ns) for table in SCHEMAS for file in table_files(folder, table)]
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
-def _explain(folder: Folder, error: Exception) -> Exception:
-    message = public(str(error))
+def _connect(folder: Folder, files: dict[str, list[fs.FileInfo]], stack: contextlib.ExitStack) -> Connection:
+    settings: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "python_enable_replacements": False,
+        "enable_external_file_cache": False,
+        "temp_directory": stack.enter_context(tempfile.TemporaryDirectory(prefix="maskshed-")),
+    }
+    connection = stack.enter_context(duckdb.connect(config=settings))
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    for table, listed in files.items():
+        if listed and folder.is_local:
+            paths = ", ".join(map(quoted, _local_paths(listed, stack)))
+            connection.execute(
+                f"CREATE VIEW {table} AS FROM read_parquet([{paths}], hive_partitioning = false)"
+            )
+        else:
+            import pyarrow.dataset  # It takes a quarter of a second, which a local query is spared.
+
+            keys = [file.path for file in listed]
+            connection.register(
+                table, pyarrow.dataset.dataset(keys, SCHEMAS[table], filesystem=folder.filesystem)
+            )
+    return connection
+
+
+def _local_paths(files: list[fs.FileInfo], stack: contextlib.ExitStack) -> list[str]:
+    paths = {file.path: glob.escape(file.path) for file in files}
+    if os.path.isdir("/dev/fd"):
+        for file in sorted(files, key=lambda file: file.mtime_ns)[-PINNED_FILES:]:
+            descriptor = os.open(file.path, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            paths[file.path] = f"/dev/fd/{descriptor}"
+    return list(paths.values())
+
+
+def _add_zones(folder: Folder, connection: Connection, zones: "Zones") -> None:
+    from maskshed.store.zones import zone_table
+
+    connection.register("zones", zone_table(zones))
+    connection.execute(f"CREATE TABLE zone_videos AS {views.ZONE_VIDEOS}")
+    connection.execute(f"CREATE VIEW zone_visits AS {views.ZONE_VISITS}")
+    unmatched = "SELECT zone, video FROM zones ANTI JOIN zone_videos USING (number) WHERE video != '*'"
+    if (lost := connection.sql(unmatched).fetchall()) and not live_run(folder):
+        zone, video = lost[0]
+        raise UsageError(f"zone {zone!r} is for the video {video!r}, and the store has no such video")
+
+
+def _changed(folder: Folder, table: str, before: list[fs.FileInfo]) -> bool:
+    now = table_files(folder, table)
+    return [(f.size, f.mtime_ns) for f in now] != [(f.size, f.mtime_ns) for f in before]
+
+
+def _explained(folder: Folder, error: Exception) -> Exception:
+    message = " ".join(public(str(error)).partition("\n\nLINE ")[0].split())
     if isinstance(error, duckdb.ProgrammingError | duckdb.DataError):
-        return UsageError(" ".join(message.partition("\n\nLINE ")[0].split()))
-    return StoreError(f"cannot query the store {folder.location}: {message.splitlines()[0]}")
+        return UsageError(message)
+    return StoreError(f"cannot query the store {folder.location}: {message}")

@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from maskshed.errors import UsageError
 from maskshed.store.files import DRAFTS, Folder, StoreError
-from maskshed.store.layout import WORK, is_store, mark_as_store, read_video
+from maskshed.store.layout import WORK, is_store, mark_as_store, read_rows
 from maskshed.store.lease import BEAT_S, Lease, Progress
 from maskshed.store.publisher import Publisher
-from maskshed.store.records import VideoRecord
+from maskshed.store.records import PROMPTS, VideoRecord
 from maskshed.store.work import Sealed, VideoWork
 
 WAIT_S_PER_MB = 2.0
-"""Publishing writes the newest file again, so it waits longer as that grows. Sealed videos are safe meanwhile."""
+"""Publishing writes the newest file again, so it waits longer as that grows."""
 _LITTER = {"lost+found", "Thumbs.db", "desktop.ini", WORK}
 
 
@@ -78,7 +78,8 @@ class StoreWriter:
         record = self.stored(video_id)
         if record is None:
             return None
-        return read_video(self.folder, "prompts", record).drop_columns("video_id")
+        rows = read_rows(self.folder, f"prompts/{record.file}", video_id=video_id)
+        return pa.concat_tables([PROMPTS.empty_table(), *rows]).drop_columns("video_id")
 
     def work(self, video_id: str) -> VideoWork:
         return VideoWork(self.folder, video_id)

@@ -1,0 +1,108 @@
+"""What a store holds, and what a run is doing to it."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from maskshed.store.files import Folder
+from maskshed.store.lease import Heartbeat
+from maskshed.store.records import SEGMENTED
+from maskshed.store.sql import Connection, session
+from maskshed.store.work import UNFINISHED
+
+
+@dataclass(frozen=True)
+class Problem:
+    video_id: str
+    status: str
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Run:
+    host: str
+    pid: int
+    elapsed_s: float
+    videos_finished: int
+    videos_total: int | None
+    frames_done: int
+    frames_per_s: float
+    running: dict[str, tuple[int, int]]
+    """For each video at work, its frames done and in all."""
+
+
+@dataclass(frozen=True)
+class StoreStatus:
+    location: str
+    videos: dict[str, int]
+    """How many have each status, with those that a run has finished and not yet published."""
+    frames: int
+    objects: int
+    masks: int
+    cpu_s: float
+    problems: list[Problem]
+    """The failed and the damaged videos."""
+    run: Run | None
+    unfinished: int
+    """With no run going on: how many videos have checkpoints that a run would go on from."""
+
+
+def status(folder: Folder) -> StoreStatus:
+    beat = Heartbeat.read(folder)
+    unpublished = beat.unpublished if beat else {}
+
+    def query(db: Connection) -> tuple[list, list, list, list]:
+        waiting = (
+            db.sql("FROM unnest(?::VARCHAR[]) AS _(video_id)", params=[list(unpublished)])
+            if unpublished
+            else None
+        )
+        return (
+            db.sql("SELECT status, count(*) FROM videos GROUP BY ALL").fetchall(),
+            db.sql("SELECT sum(frames), sum(objects), sum(masks), sum(cpu_s) FROM videos").fetchall(),
+            db.sql(
+                "SELECT video_id, status, error FROM videos WHERE status IN ('failed', 'damaged')"
+            ).fetchall(),
+            db.table("videos").join(waiting, "video_id").select("video_id, status").fetchall()
+            if waiting
+            else [],
+        )
+
+    with session(folder, query, "videos") as (counts, (totals,), troubled, stored):
+        videos = Counter(dict(counts))
+    problems = {row[0]: Problem(*row) for row in troubled}
+    earlier = dict(stored)
+    is_alive = beat is not None and beat.is_alive()
+    for video_id, (state, error) in unpublished.items() if is_alive else ():
+        if state in SEGMENTED or earlier.get(video_id) not in SEGMENTED:
+            videos.update([state])
+            videos.subtract([earlier.get(video_id)])
+            problems.pop(video_id, None)
+        if state in ("failed", "damaged"):
+            problems[video_id] = Problem(video_id, state, error)
+    frames, objects, masks, cpu_s = (total or 0 for total in totals)
+    return StoreStatus(
+        folder.location,
+        {state: videos[state] for state in ("done", "damaged", "failed", "skipped")},
+        frames,
+        objects,
+        masks,
+        cpu_s,
+        [problems[video_id] for video_id in sorted(problems)],
+        _run(beat) if beat and is_alive else None,
+        0 if is_alive else len(folder.entries(UNFINISHED)),
+    )
+
+
+def _run(beat: Heartbeat) -> Run:
+    elapsed_s, progress = beat.time - beat.started, beat.progress
+    speed = progress.frames_done / elapsed_s if elapsed_s > 0 else 0.0
+    return Run(
+        beat.host,
+        beat.pid,
+        elapsed_s,
+        beat.finished,
+        progress.videos_total,
+        progress.frames_done,
+        speed,
+        progress.running,
+    )
