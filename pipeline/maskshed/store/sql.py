@@ -74,9 +74,9 @@ def session(
             return
 
 
-def stream(rows: duckdb.DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
+def stream(rows: duckdb.DuckDBPyRelation, batch_rows: int = 1024) -> Iterator[tuple[Any, ...]]:
     """The rows as they come. The first are fetched now, so that a sorted query has read its files."""
-    batches = iter(rows.to_arrow_reader(1024))
+    batches = iter(rows.to_arrow_reader(batch_rows))
     batches = itertools.chain(list(itertools.islice(batches, 1)), batches)
     return (row for batch in batches for row in zip(*(c.to_pylist() for c in batch.columns), strict=True))
 
