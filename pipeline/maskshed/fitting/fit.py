@@ -1,0 +1,142 @@
+"""Rounds of rollouts on Ray and of gradient descent, and a score on held-out clips."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+
+import torch
+
+from maskshed.cluster.rollouts import scatter
+from maskshed.cluster.start import connect
+from maskshed.errors import MaskshedError, UsageError
+from maskshed.fitting.footage import MOST_FRAMES, Footage, decode
+from maskshed.fitting.learner import Learner
+from maskshed.fitting.networks import from_onnx, to_onnx
+from maskshed.fitting.rollout import rollout
+from maskshed.fitting.samples import Samples
+from maskshed.fitting.scoring import score
+from maskshed.inputs.mask_folders import MaskFolder
+from maskshed.inputs.sources import Source, find_sources
+from maskshed_stages.fast.parameters import ROLES, Parameters, shipped
+
+FOLDS = 3
+SHARES = {
+    "track": (1.0, 1.0, 0.55),
+    "seed": (0.3, 0.75, 0.15),
+    "find": (0.45, 0.5, 0.27),
+    "refine": (0.4, 4.0, 0.03),
+}
+"""Each network's share of the steps, of the batch size, and of the memory for samples."""
+RATE_FROM_SCRATCH, RATE_FROM_SHIPPED = 3e-3, 2e-4
+TAUGHT_ROUNDS = 2
+"""Rollouts run one round ahead of the descent, so new networks are of no use in the first two."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    rounds: int
+    scenes: int
+    """Rolled out in each round."""
+    steps: int
+    """Of descent in each round."""
+    batch: int
+    memory_gb: float
+    seed: int
+    from_scratch: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    held_out: dict[str, float]
+    """J&F of each held-out clip."""
+    before: dict[str, float]
+    """The same with the shipped parameters, if the fit began from them."""
+
+
+def fit(
+    inputs: Sequence[str],
+    truth: str,
+    output: Path,
+    schedule: Schedule,
+    fold: int | None,
+    cpus: int | None,
+    report: Callable[[str], None],
+) -> Outcome:
+    """Clips are sorted by name, and those whose position modulo `FOLDS` is `fold` are held out."""
+    labelled = _labelled(inputs, truth, report)
+    held = [i for i in range(len(labelled)) if i % FOLDS == fold]
+    if len(held) == len(labelled):
+        raise UsageError("the only clip would be held out; give more clips, or --hold-out none")
+    if output.is_dir() or not output.parent.is_dir():
+        raise UsageError(f"{output}: give a file's name, in a folder that exists")
+    with tempfile.TemporaryDirectory(prefix="maskshed-fit-") as folder, connect(cpus):
+        clips = list(scatter(decode, (), [(*pair, Path(folder, str(i))) for i, pair in enumerate(labelled)]))
+        kept = [i for i in range(len(clips)) if i not in held]
+        graphs = _descend([clips[i] for i in kept], schedule, report)
+        about = {"fitted_on": [labelled[i][0].name for i in kept], **asdict(schedule)}
+        try:
+            output.write_bytes(Parameters(graphs, about).to_bytes())
+        except OSError as error:
+            raise MaskshedError(f"{output}: {error.strerror}") from None
+
+        def scores(parameters: Path | None) -> dict[str, float]:
+            results = zip(held, scatter(score, (parameters,), [(clips[i],) for i in held]), strict=True)
+            return {labelled[i][0].name: fmean(objects) for i, objects in results if objects}
+
+        return Outcome(scores(output.resolve()), {} if schedule.from_scratch else scores(None))
+
+
+def _labelled(
+    inputs: Sequence[str], truth: str, report: Callable[[str], None]
+) -> list[tuple[Source, dict[str, str]]]:
+    folder, labelled = MaskFolder(truth), []
+    for source in sorted(find_sources(inputs, exclude=[truth]), key=lambda source: source.name):
+        if len(masks := folder.files(source.video_id, source.name)) > 2:
+            labelled.append((source, masks))
+        else:
+            report(f"{source.video_id} is left out: it has fewer than three true masks")
+    if not labelled:
+        raise UsageError(f"{truth}: no video has true masks there; they are named like VIDEO/00000.png")
+    if (frames := sum(len(masks) for _, masks in labelled)) > MOST_FRAMES:
+        raise UsageError(
+            f"{frames:,} labelled frames are above the limit of {MOST_FRAMES:,}; give fewer clips"
+        )
+    return labelled
+
+
+def _descend(clips: list[Footage], schedule: Schedule, report: Callable[[str], None]) -> dict[str, bytes]:
+    torch.manual_seed(schedule.seed)
+    learners = {
+        role: Learner(
+            role,
+            None if schedule.from_scratch else from_onnx(shipped().graphs[role]),
+            math.ceil(schedule.batch * SHARES[role][1]),
+            schedule.memory_gb * 1e9 * SHARES[role][2],
+        )
+        for role in ROLES
+    }
+
+    def graphs() -> dict[str, bytes]:
+        return {role: to_onnx(role, learner.weights()) for role, learner in learners.items()}
+
+    def roll_out(number: int) -> Iterator[dict[str, Samples]]:
+        taught = schedule.from_scratch and number < TAUGHT_ROUNDS
+        scenes = [((schedule.seed, number, scene), taught) for scene in range(schedule.scenes)]
+        return scatter(rollout, (clips, Parameters(graphs(), {})), scenes if number < schedule.rounds else [])
+
+    top_rate, upcoming = RATE_FROM_SCRATCH if schedule.from_scratch else RATE_FROM_SHIPPED, roll_out(0)
+    for number in range(schedule.rounds):
+        current, upcoming = upcoming, roll_out(number + 1)
+        for scene in current:
+            for role, samples in scene.items():
+                learners[role].add(samples)
+        rate = top_rate * min((number + 1) / 3, 1, (schedule.rounds - number - 0.7) / (0.6 * schedule.rounds))
+        losses = (
+            f"{role} {learner.descend(math.ceil(schedule.steps * SHARES[role][0]), rate):.3f}"
+            for role, learner in learners.items()
+        )
+        report(f"round {number + 1} of {schedule.rounds}, losses: {', '.join(losses)}")
+    return graphs()

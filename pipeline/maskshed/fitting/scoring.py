@@ -1,0 +1,24 @@
+"""The score of some parameters on a clip that they were not fitted on."""
+
+from pathlib import Path
+
+import numpy as np
+
+from maskshed.fitting.footage import Footage
+from maskshed.tracker import Tracker
+from maskshed_stages.metrics import boundary_f, jaccard
+
+
+def score(parameters: Path | None, clip: Footage) -> list[float]:
+    """J&F in percent for each object, followed from its first mask. The last frame is left out, as in DAVIS."""
+    tracker = Tracker(settings={"parameters": parameters}, discover=False)
+    scores: dict[int, list[float]] = {}
+    frames, labels = clip.arrays()
+    for frame, truth in zip(frames[:-1], labels, strict=False):
+        new = [object_id for object_id in clip.ids if object_id not in scores and (truth == object_id).any()]
+        found = tracker.step(frame, np.where(np.isin(truth, new), truth, 0) if new else None)
+        for object_id, own in scores.items():
+            pair = found == object_id, truth == object_id
+            own.append(50 * (jaccard(*pair) + boundary_f(*pair)))
+        scores.update({object_id: [] for object_id in new})
+    return [float(np.mean(own)) for own in scores.values() if own]

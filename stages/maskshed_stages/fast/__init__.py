@@ -1,0 +1,1 @@
+"""The default method: the region filter with fitted potentials. docs/fast.md explains it."""

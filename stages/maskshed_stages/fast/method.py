@@ -1,0 +1,82 @@
+"""`fast` as a configuration of the pipeline."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from maskshed_stages.fast.filter import FastFilter
+from maskshed_stages.fast.judge import Judge
+from maskshed_stages.fast.observe import FastObserver, Observation, Still
+from maskshed_stages.fast.parameters import Parameters, shipped
+from maskshed_stages.fast.picture import Picture, prepare
+from maskshed_stages.fast.refine import refine
+from maskshed_stages.method import Filter, Method, Observer
+from maskshed_stages.records import CERTAIN, Array, Beliefs, Patch, Prompt, Search, State
+from maskshed_stages.settings import Settings
+
+FOREGROUND_ONLY = Search(min_area=1 << 60)
+"""Follows the foreground belief, and finds no object in it."""
+
+
+class FastSettings(Settings):
+    parameters: Path | None = None
+    """A file from `maskshed fit`, in place of the shipped one."""
+
+
+class Fast(Method):
+    context = 1
+    regions_follow_flow = False
+    can_search = True
+    seed_frames = 10
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        path = FastSettings.parse(settings).parameters
+        # A user's file travels with the method, as other nodes may not see it.
+        self._own = Parameters.read(path) if path else None
+
+    @property
+    def parameters(self) -> Parameters:
+        return self._own or shipped()
+
+    def describe(self) -> dict[str, Any]:
+        return {"parameters": self.parameters.digest}
+
+    def prepare(self, frame: Array) -> Picture:
+        return prepare(frame)
+
+    def observer(self) -> Observer:
+        return FastObserver()
+
+    def search_observer(self) -> Observer:
+        return FastObserver(defer_still=True)
+
+    def start(self, search: Search | None = None, state: State | None = None) -> Filter:
+        return FastFilter(Judge(self.parameters), search, state)
+
+    def finish(self, picture: Picture, observation: Observation | Still, beliefs: Beliefs) -> list[Patch]:
+        return refine(self.parameters, picture, observation, beliefs.probability)
+
+    def seed(self, pictures: Sequence[Picture], prompts: Sequence[Prompt]) -> list[Prompt]:
+        """Run towards the prompts' frame, so that they meet a belief about what moves."""
+        wanted = [p for p in prompts if p.object_id is not None and p.mask is None and _shows_something(p)]
+        if not wanted:
+            return list(prompts)
+        observer, approach = self.observer(), self.start(FOREGROUND_ONLY)
+        for picture in reversed(pictures[1:]):
+            approach.step(observer.observe(picture))
+        seen = observer.observe(pictures[0])
+        beliefs = approach.step(seen, wanted)
+        masks = {
+            object_id: row[seen.regions] > CERTAIN // 2
+            for object_id, row in zip(beliefs.object_ids.tolist(), beliefs.probability, strict=True)
+            if row.max() > CERTAIN // 2
+        }
+        return [
+            dataclasses.replace(p, mask=masks[p.object_id], estimated=True) if p.object_id in masks else p
+            for p in prompts
+        ]
+
+
+def _shows_something(prompt: Prompt) -> bool:
+    return not prompt.absent and bool(prompt.box or any(point.inside for point in prompt.points))

@@ -1,0 +1,77 @@
+"""The fitted networks, their file, and running them on OpenCV."""
+
+import hashlib
+import io
+import json
+import threading
+import zipfile
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from maskshed_stages.records import Array
+
+VERSION = 1
+"""Rises whenever the cues change, as networks only fit the cues that they were fitted on."""
+ROLES = ("track", "seed", "find", "refine")
+SHIPPED = Path(__file__).with_name("parameters.zip")
+MOST_BYTES = 64 << 20
+
+_loaded = threading.local()
+"""OpenCV's networks hold their own buffers, so each thread keeps those that it ran last."""
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The file is a zip archive: `about.json`, and an ONNX graph for each role."""
+
+    graphs: dict[str, bytes]
+    about: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "Parameters":
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+                    raise ValueError(f"{path} is too large to be a parameters file")
+                about = json.loads(archive.read("about.json"))
+                if about["version"] != VERSION:
+                    raise ValueError(
+                        f"{path} has version {about['version']}, not {VERSION}: run `maskshed fit` again"
+                    )
+                return cls({role: archive.read(f"{role}.onnx") for role in ROLES}, about)
+        except OSError as error:
+            raise ValueError(f"{path} cannot be read: {error.strerror}") from error
+        except (zipfile.BadZipFile, KeyError, json.JSONDecodeError) as error:
+            raise ValueError(f"{path} is not a parameters file from `maskshed fit`") from error
+
+    def to_bytes(self) -> bytes:
+        members = {f"{role}.onnx": graph for role, graph in self.graphs.items()}
+        members["about.json"] = json.dumps({**self.about, "version": VERSION}, indent=1).encode()
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, content in members.items():
+                archive.writestr(zipfile.ZipInfo(name), content)
+        return buffer.getvalue()
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(b"".join(self.graphs[role] for role in ROLES)).hexdigest()[:16]
+
+    def run(self, role: str, planes: Array) -> Array:
+        """One network's output planes for (planes, height, width) float32 input."""
+        digest, network = getattr(_loaded, role, (None, None))
+        if digest != self.digest:
+            network = cv2.dnn.readNetFromONNX(np.frombuffer(self.graphs[role], np.uint8))
+            setattr(_loaded, role, (self.digest, network))
+        network.setInput(planes[None])
+        return network.forward()[0]
+
+
+@cache
+def shipped() -> Parameters:
+    return Parameters.read(SHIPPED)

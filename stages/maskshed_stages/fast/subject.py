@@ -1,0 +1,155 @@
+"""One object's belief and models. Lengths are in cells."""
+
+import math
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from maskshed_stages.fast.history import push
+from maskshed_stages.fast.matching import ENTRY, sample_bank
+from maskshed_stages.fast.motion import displacement
+from maskshed_stages.fast.observe import COLOUR_BINS, Observation
+from maskshed_stages.fast.window import Window, bounds
+from maskshed_stages.records import Array
+
+BANK_SIZE = 112
+BANK_TURNOVER = 3
+"""Entries of a running bank that each frame replaces."""
+COLOUR_RATE = 0.08
+SLOW_RATE = 0.15
+VISIBLE = 0.4
+"""An object is hidden when no region's belief reaches this."""
+WHOLE = 0.8
+"""Below this share of its usual area, an object may be partly hidden, and its last shape is kept."""
+NEVER = 1 << 20
+ANCHOR, RUNNING = 0, 1
+
+
+def _zeros(*shape: int, dtype: type = np.float32) -> Array:
+    return field(default_factory=lambda: np.zeros(shape, dtype))
+
+
+@dataclass
+class Subject:
+    object_id: int
+    """0 until a found object is confirmed."""
+    belief: Array
+    slow: Array
+    """A running mean of the belief, carried by the flow."""
+    older: Array
+    """The beliefs on `History.older`; a half on frames from before the object was known."""
+    shape: Array
+    """The last belief in which the object looked whole."""
+    shape_centre: Array = _zeros(2, dtype=np.float64)
+    ghost: Array = _zeros(2, dtype=np.float64)
+    """Where the centre of that shape should be by now."""
+    centre: Array = _zeros(2, dtype=np.float64)
+    velocity: Array = _zeros(2, dtype=np.float64)
+    """Forwards, against the camera."""
+    colours: Array = _zeros(2, 2, COLOUR_BINS**3)
+    """Histograms by `ANCHOR` or `RUNNING`, then object or surroundings."""
+    banks: Array = _zeros(2, 2, BANK_SIZE, ENTRY)
+    """Sampled looks, in the same order."""
+    area: float = 0.0
+    usual_area: float = 0.0
+    anchor_area: float = 0.0
+    """0 for an object that has never been seen."""
+    confidence: float = 1.0
+    exact: bool = False
+    """The anchor is a user's mask."""
+    found: bool = False
+    support: float = 0.0
+    """For a found object, the best that the foreground belief has backed it, over a few frames on end."""
+    recent_support: float = 0.0
+    age: int = 0
+    hidden: int = 0
+    """Frames since it was visible."""
+    since_prompt: int = NEVER
+
+    @classmethod
+    def blank(cls, object_id: int, grid: tuple[int, ...]) -> "Subject":
+        belief, slow, shape = np.zeros((3, *grid), np.float32)
+        return cls(object_id, belief, slow, np.full((2, *grid), 0.5, np.float32), shape)
+
+    @property
+    def radius(self) -> float:
+        return math.sqrt(self.usual_area / math.pi) + 1
+
+    def anchor(self, seen: Observation, belief: Array, exact: bool = False) -> None:
+        """Start all models afresh from a belief that is not empty."""
+        self.belief, self.slow, self.shape = belief, belief.copy(), belief
+        self.area = self.usual_area = self.anchor_area = float(belief.sum())
+        self.centre = self.shape_centre = self.ghost = _centroid(belief)
+        self.exact, self.hidden = exact, 0
+        for side, weights in enumerate(self._sides()):
+            self.colours[:, side] = _histogram(seen, weights)
+            self.banks[:, side] = sample_bank(seen.look, weights, self.centre, self.radius, BANK_SIZE, 0.5)
+
+    def forget(self) -> None:
+        """What was followed lately was not the object."""
+        self.belief = np.zeros_like(self.belief)
+        self.slow[:] = self.older[:] = 0
+        self.colours[RUNNING], self.banks[RUNNING] = self.colours[ANCHOR], self.banks[ANCHOR]
+        self.area, self.hidden = 0.0, self.hidden + 1
+
+    def coast(self, seen: Observation) -> None:
+        """Move the expected place to a new frame. An object that has left waits at the edge."""
+        ahead = self.ghost + self.velocity - displacement(seen.camera, self.ghost)
+        self.ghost = np.clip(ahead, 0, np.array(self.belief.shape[::-1]) - 1.0)
+        self.age += 1
+        self.since_prompt = min(self.since_prompt + 1, NEVER)
+
+    def update(self, seen: Observation, belief: Array, motion: Array) -> None:
+        """Take a new belief, and how far the object moved. A hidden object's models stay as they are."""
+        self.belief, self.area = belief, float(belief.sum())
+        self.slow += SLOW_RATE * (belief - self.slow)
+        if belief.max() < VISIBLE:
+            self.hidden += 1
+            self.centre, self.velocity = self.ghost, 0.97 * self.velocity
+            return
+        self.centre = _centroid(belief)
+        self.usual_area = self.usual_area or self.area
+        trust = min(self.area / self.usual_area, 1.0)
+        if not self.hidden and not np.isnan(motion[0]):
+            own = motion + displacement(seen.camera, self.centre)
+            self.velocity = self.velocity + max(0.3 * trust**2, 1 / self.age) * (own - self.velocity)
+        self.hidden = 0
+        if trust >= WHOLE:
+            self.shape, self.shape_centre, self.ghost = belief, self.centre, self.centre
+        else:
+            self.ghost = self.ghost + 0.25 * trust * (self.centre - self.ghost)
+        self.usual_area += (0.3 if trust == 1 else 0.02 + 0.1 * trust) * (self.area - self.usual_area)
+        self._learn(seen, trust * self.confidence)
+
+    def remember(self) -> None:
+        push(self.older, self.belief)
+
+    def _learn(self, seen: Observation, trust: float) -> None:
+        slots = (self.age * BANK_TURNOVER + np.arange(BANK_TURNOVER)) % BANK_SIZE
+        phase = self.age * 0.618034 % 1
+        for side, weights in enumerate(self._sides()):
+            running = self.colours[RUNNING, side]
+            running += COLOUR_RATE * trust * (_histogram(seen, weights) - running)
+            if trust > 0.3:
+                entries = sample_bank(seen.look, weights, self.centre, self.radius, BANK_TURNOVER, phase)
+                self.banks[RUNNING, side, slots] = entries
+
+    def _sides(self) -> tuple[Array, Array]:
+        """Weights for sampling the object, and its surroundings: mostly those near it."""
+        inside = self.belief * self.belief
+        beside = np.square(1 - self.belief) * np.float32(0.02)
+        box = bounds(self.belief > 0.5 * self.belief.max())
+        if box:
+            beside[Window.around([box], 3 + 0.3 * self.radius, self.belief.shape).crop] *= 50
+        return inside, beside
+
+
+def _centroid(belief: Array) -> Array:
+    moments = cv2.moments(belief * belief)
+    return np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+
+
+def _histogram(seen: Observation, weights: Array) -> Array:
+    counts = np.bincount(seen.colour_bin.ravel(), weights.ravel(), COLOUR_BINS**3)
+    return (counts / (counts.sum() + 1e-9)).astype(np.float32)
