@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import cv2
+import numpy as np
 
 from maskshed_stages.records import Array
 
