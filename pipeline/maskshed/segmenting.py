@@ -16,8 +16,9 @@ from maskshed.inputs.manifests import read_manifest
 from maskshed.inputs.moments import parse_moment
 from maskshed.inputs.prompts import open_prompts
 from maskshed.inputs.sources import Source, find_sources
+from maskshed.run.adding import as_stored
 from maskshed.run.ignore import read_ignore
-from maskshed.run.job import Job, Tuning
+from maskshed.run.job import Choices, Job, Tuning
 from maskshed.run.paths import SharedPaths
 from maskshed.run.schedule import Schedule
 from maskshed.run.tally import Tally
@@ -35,7 +36,7 @@ def segment(
     store: Location,
     *,
     manifest: Location | None = None,
-    method: str = DEFAULT_METHOD,
+    method: str | None = None,
     settings: Mapping[str, Any] | None = None,
     parameters: Location | None = None,
     start: int | str | None = None,
@@ -86,20 +87,14 @@ def segment(
         box_format=box_format,
         min_score=min_score,
     )
-    job = Job(
-        method,
-        _method(method, settings, parameters),
-        discover or (prompt_set is None),
-        min_area,
-        read_ignore(_listed(ignore)),
-        one_shot,
-        add,
-        overwrite,
-        tuning or Tuning(),
-    )
+    sources = find_sources(places, exclude=(store, prompts)) if manifest is None else read_manifest(manifest)
+    settings = {**(settings or {}), **({"parameters": os.fspath(parameters)} if parameters else {})}
+    choices = Choices(method, settings, one_shot, min_area, read_ignore(_listed(ignore)))
+    if add:
+        sources, choices = as_stored(store, sources, choices)
+    job = Job(choices, _method(choices), discover or prompt_set is None, add, overwrite, tuning or Tuning())
     _check_options(job, prompted=prompt_set is not None)
     first, last = (None if moment is None else parse_moment(moment) for moment in (start, end))
-    sources = find_sources(places, exclude=(store, prompts)) if manifest is None else read_manifest(manifest)
     if prompt_set:
         prompt_set.check_videos(sources)
     tally = Tally(videos_total=sum(1 for _ in sources))
@@ -135,11 +130,9 @@ def _listed(value: Any) -> list[Any]:
     return [value] if items and isinstance(items[0], Real) else items
 
 
-def _method(name: str, settings: Mapping[str, Any] | None, parameters: Location | None) -> Method:
+def _method(choices: Choices) -> Method:
     try:
-        return build_method(
-            name, {**(settings or {}), **({"parameters": os.fspath(parameters)} if parameters else {})}
-        )
+        return build_method(choices.method or DEFAULT_METHOD, choices.settings)
     except ValueError as error:
         raise UsageError(str(error)) from None
 
@@ -153,7 +146,11 @@ def _check_options(job: Job, prompted: bool) -> None:
             if not prompted
             else f"{job.method_name} cannot --discover objects"
         )
-    if (job.min_area is not None or job.ignore.describe()) and not job.discover and not job.add:
+    if (
+        (job.choices.min_area is not None or job.choices.ignore.describe())
+        and not job.discover
+        and not job.add
+    ):
         raise UsageError(
             "--ignore and --min-area limit what is discovered: add --discover, or give no prompt"
         )

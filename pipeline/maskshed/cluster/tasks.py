@@ -7,7 +7,7 @@ order with N chunks in flight uses N CPUs at most. That is how actors, which res
 
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,7 @@ REPORT_S = 0.5
 
 
 @ray.remote(num_cpus=1)
-def observe(chunk: Chunk, pictures: Sequence[Any]) -> Observed:
+def observe(chunk: Chunk, pictures: list[Any]) -> Observed:
     prepare_worker()
     return stages.observe(chunk, pictures)
 
@@ -50,7 +50,7 @@ class FilterActor:
 
 @ray.remote(num_cpus=1)
 def finish(
-    chunk: Chunk, pictures: Sequence[Any], observed: Observed, stepped: tuple[Stepped, int | None]
+    chunk: Chunk, pictures: list[Any], observed: Observed, stepped: tuple[Stepped, int | None]
 ) -> tuple[Finished, int | None]:
     prepare_worker()
     return stages.finish(chunk, pictures, observed, stepped[0]), stepped[1]

@@ -90,7 +90,7 @@ class _Window:
 
 def _seeded(method: Method, frame: Frame, picture: Any, window: _Window, present: set[int]) -> list[Prompt]:
     """The frame's prompts, with estimated masks for the boxes and points that start objects."""
-    others, starting = [], []
+    others, starting = list[Prompt](), list[Prompt]()
     for prompt in frame.prompts:
         starts = prompt.object_id is not None and prompt.object_id not in present
         (starting if starts and prompt.mask is None and not prompt.absent else others).append(prompt)

@@ -24,7 +24,7 @@ class Ignore:
     masks: tuple[Array, ...] = ()
 
     def describe(self) -> list[object]:
-        digests = [hashlib.sha256(np.packbits(mask)).hexdigest()[:16] for mask in self.masks]
+        digests = [hashlib.sha256(np.packbits(mask).tobytes()).hexdigest()[:16] for mask in self.masks]
         return [*map(list, self.boxes), *digests]
 
     def over(self, video: Video) -> Array | None:

@@ -1,12 +1,14 @@
 """What is the same for every video of a run."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from maskshed.inputs.moments import Moment
 from maskshed.inputs.sources import Source
 from maskshed.run.ignore import Ignore
-from maskshed_stages.method import Method
+from maskshed_stages.method import DEFAULT_METHOD, Method
 
 
 @dataclass(frozen=True)
@@ -28,25 +30,57 @@ class Tuning:
 
 
 @dataclass(frozen=True)
-class Job:
-    method_name: str
-    method: Method
-    discover: bool
+class Choices:
+    """What the user chose that affects rows, apart from prompts and ranges."""
+
+    method: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    one_shot: bool = False
     min_area: int | None = None
     ignore: Ignore = field(default_factory=Ignore)
-    one_shot: bool = False
-    add: bool = False
-    overwrite: bool = False
-    tuning: Tuning = field(default_factory=Tuning)
+
+    def completed_by(self, method: str, stored: dict[str, Any]) -> "Choices":
+        """With a stored video's choices where these make none. Files are stored as digests, so not those."""
+        if self.method not in (None, method):
+            return self
+        settings = {name: value for name, value in stored.items() if name not in (*_OPTIONS, "parameters")}
+        boxes = tuple(tuple(box) for box in stored.get("ignore", ()) if isinstance(box, list))
+        return Choices(
+            method,
+            settings | dict(self.settings),
+            self.one_shot or stored.get("one_shot", False),
+            stored.get("min_area") if self.min_area is None else self.min_area,
+            replace(self.ignore, boxes=self.ignore.boxes or boxes),
+        )
+
+
+_OPTIONS = "start", "end", "one_shot", "min_area", "ignore"
+
+
+@dataclass(frozen=True)
+class Job:
+    choices: Choices
+    method: Method
+    discover: bool
+    add: bool
+    overwrite: bool
+    tuning: Tuning
+
+    @property
+    def method_name(self) -> str:
+        return self.choices.method or DEFAULT_METHOD
 
     def settings(self, source: Source) -> str:
-        """All that the user chose and that affects this video's rows, prompts apart, as JSON."""
-        options: dict[str, Any] = {
-            "start": source.start and str(source.start),
-            "end": source.end and str(source.end),
-            "one_shot": self.one_shot,
-            "min_area": self.min_area,
-            "ignore": self.ignore.describe(),
-        }
-        chosen = {name: value for name, value in options.items() if value}
-        return json.dumps(self.method.describe() | chosen, sort_keys=True)
+        """The `settings` of a video's row: the method's, and the options that were given."""
+        choices = self.choices
+        options = _typed(source.start), _typed(source.end), choices.one_shot or None, choices.min_area
+        named = zip(_OPTIONS, (*options, choices.ignore.describe() or None), strict=True)
+        given = {name: value for name, value in named if value is not None}
+        return json.dumps(self.method.describe() | given, sort_keys=True)
+
+
+def _typed(moment: Moment | None) -> int | str | None:
+    """As it would be typed."""
+    if moment is None or moment.seconds is None:
+        return moment.frame if moment else None
+    return f"{round(moment.seconds, 6):f}".rstrip("0").rstrip(".") + "s"

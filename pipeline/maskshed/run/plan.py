@@ -92,8 +92,8 @@ def make_plan(job: Job, entry: Entry) -> Plan:
         source_fingerprint=fingerprint(video.uri),
         prompts_fingerprint=prompts.digest if prompts else None,
     )
-    first_id = prompts.next_id if prompts else 1
-    search = Search(job.min_area, job.ignore.over(video), first_id) if record.discovered else None
+    first_id, choices = prompts.next_id if prompts else 1, job.choices
+    search = Search(choices.min_area, choices.ignore.over(video), first_id) if record.discovered else None
     return Plan(video, span, prompts, search, first_id, record, entry.work)
 
 

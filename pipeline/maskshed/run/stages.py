@@ -192,7 +192,7 @@ def _add_rows(
             regions = (
                 (forward.regions, observation.regions) if forward and forward.regions is not None else ()
             )
-            beliefs = join(forward and forward.beliefs, beliefs, *regions)
+            beliefs = join(forward.beliefs if forward else None, beliefs, *regions)
         ids = beliefs.object_ids.tolist()
         patches = impose(ids, course.method.finish(picture, observation, beliefs), trace.prompts)
     with clock.timing("rows"):

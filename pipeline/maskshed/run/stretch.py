@@ -7,24 +7,21 @@ mid-video reads up to its first cut and does nothing with those frames: they bel
 import bisect
 import itertools
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from maskshed.inputs.shots import read_shot
 from maskshed.run.chunks import cut_into_chunks, lead_in
 from maskshed.run.clock import Clock
 from maskshed.run.job import Job
 from maskshed.run.journal import Journal
 from maskshed.run.plan import Plan
+from maskshed.run.reader import Reader
 from maskshed.run.runner import Runner
 from maskshed.run.stages import Finished, Frame, Memory, Pass
-from maskshed.run.watchdog import watched
 from maskshed_stages.records import Array
 
 FIRST_CHUNK_FRAMES = 8
 """Until the method's pace is known."""
-
-Images = Iterator[tuple[int, Array]]
 
 
 class Stretch:
@@ -33,6 +30,7 @@ class Stretch:
         self.journal = Journal(plan.work, starts, at_cut=starts.start == plan.span.start)
         self.saves = 0
         self._at = self.journal.checkpoint
+        self._reader = Reader(job, plan.video, self._at)
         self._prompted = plan.prompts.frames if plan.prompts else []
         self._saved_at = time.monotonic()
         self._chunk_frames = min(FIRST_CHUNK_FRAMES, job.tuning.chunk_frames)
@@ -69,36 +67,27 @@ class Stretch:
         if at.start is None:
             low, stop, first = self._starts.start - 1, self._starts.stop, self._starts.stop
         else:
-            later = bisect.bisect_left(self._prompted, at.start)
+            later = self._prompts_before(at.start)
             low, stop = at.start, plan.span.stop
             first = low if plan.search else self._prompted[later] if later < len(self._prompted) else stop
         first = max(first, at.position)
         wanted = max(low, first - lead_in(self._job.method)) if first < stop else stop
         # The frames before those wanted are read only for a cut, which shows from the frame before it.
-        begin = wanted if self._job.one_shot else max(low, min(wanted, at.position - 1))
-        end = begin
-
-        def images() -> Images:
-            nonlocal end
-            for number, image in self._read(range(begin, stop), backward=False):
-                end = number + 1
-                yield number, image
-
-        with closing(images()) as coming:  # type: ignore[type-var]
-            for number, _ in itertools.islice(coming, wanted - begin):
-                at.position = max(at.position, number + 1)
-                if self._checkpoint_is_due():
-                    self._save()
-                yield
-            for finished in self._pass(coming, first, self._forward_frame):
-                for number, reach in finished.handovers:
-                    self._plan_return(max(low, number - reach), number, number)
-                at.position = finished.numbers.stop
-                self._note(finished)
-                yield
-        inside = self._prompted[
-            bisect.bisect_left(self._prompted, low) : bisect.bisect_left(self._prompted, end)
-        ]
+        begin = wanted if self._job.choices.one_shot else max(low, min(wanted, at.position - 1))
+        images = self._reader.shot(begin, stop)
+        for number, _ in itertools.islice(images, wanted - begin):
+            at.position = max(at.position, number + 1)
+            if self._checkpoint_is_due():
+                self._save()
+            yield
+        for finished in self._pass(images, first, self._forward_frame):
+            for number, reach in finished.handovers:
+                self._plan_return(max(low, number - reach), number, number)
+            at.position = finished.numbers.stop
+            self._note(finished)
+            yield
+        end = self._reader.end
+        inside = self._prompted[self._prompts_before(low) : self._prompts_before(end)]
         if at.start is not None and inside and inside[-1] > low:
             self._plan_return(low, inside[0], inside[-1])
         self._end_pass()
@@ -109,7 +98,7 @@ class Stretch:
         assert at.stop is not None
         floor, lowest_prompt, _ = at.returns[-1]
         stop = min(at.stop, at.position + 1 + lead_in(self._job.method))
-        with closing(self._read(range(floor, stop), backward=True)) as images:
+        with closing(self._reader.backwards(floor, stop)) as images:
             coming = itertools.takewhile(lambda _: not spent, images)
             for finished in self._pass(coming, at.position, self._backward_frame):
                 at.position = finished.numbers.start - 1
@@ -119,7 +108,9 @@ class Stretch:
         at.returns = at.returns[:-1]
         self._end_pass()
 
-    def _pass(self, images: Images, first: int, describe: Callable[[int], Frame]) -> Iterator[Finished]:
+    def _pass(
+        self, images: Iterator[tuple[int, Array]], first: int, describe: Callable[[int], Frame]
+    ) -> Iterator[Finished]:
         plan, video, tuning = self._plan, self._plan.video, self._job.tuning
         backward = self._at.stop is not None
         course = Pass(
@@ -157,23 +148,8 @@ class Stretch:
             trace = self.journal.trace(number)
         return Frame(number, self._plan.video.times_s[number], trace.prompts if trace else (), forward=trace)
 
-    def _read(self, numbers: range, backward: bool) -> Generator[tuple[int, Array], None, None]:
-        """Forwards, the frames end at the first cut."""
-        video, at = self._plan.video, self._at
-
-        def on_damage(number: int) -> None:
-            at.damaged = number if at.damaged is None else min(at.damaged, number)
-
-        if backward or self._job.one_shot:
-            images = video.read(numbers.start, numbers.stop, backward, on_damage)
-        else:
-            images = read_shot(video, numbers.start, numbers.stop, on_damage=on_damage)
-        for number in reversed(numbers) if backward else numbers:
-            with at.clock.timing("read"), watched(self._job.tuning.stall_s):
-                image = next(images, None)
-            if image is None:
-                return
-            yield number, image
+    def _prompts_before(self, number: int) -> int:
+        return bisect.bisect_left(self._prompted, number)
 
     def _plan_return(self, floor: int, lowest_prompt: int, top: int) -> None:
         """Add a backward pass, as one with those that it overlaps."""

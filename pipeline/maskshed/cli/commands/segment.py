@@ -72,7 +72,9 @@ def command(
     assignments: Annotated[
         list[str] | None, _option(METHOD, "NAME=VALUE", "One setting. Repeat it.", "--set")
     ] = None,
-    add: Annotated[bool, _option(RUN, None, "Add these prompts to the stored ones.", "--add")] = False,
+    add: Annotated[
+        bool, _option(RUN, None, "Add these prompts to stored videos, keeping their settings.", "--add")
+    ] = False,
     overwrite: Annotated[
         bool, _option(RUN, None, "Redo videos whose settings, prompts or bytes have changed.", "--overwrite")
     ] = False,
@@ -83,7 +85,6 @@ def command(
     from maskshed.cli.progress import RunDisplay
     from maskshed.inputs.settings import read_settings
     from maskshed.segmenting import segment
-    from maskshed_stages.method import DEFAULT_METHOD
 
     chosen = read_settings(settings, assignments or ()) | ({} if layers is None else {"layers": layers})
     with RunDisplay(store) as display:
@@ -91,7 +92,7 @@ def command(
             inputs,
             store,
             manifest=manifest,
-            method=method or DEFAULT_METHOD,
+            method=method,
             settings=chosen,
             parameters=parameters,
             start=start,

@@ -1,0 +1,43 @@
+"""Prompts are added to videos as they are stored: under their ids, with their ranges, method and settings."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from maskshed.errors import UsageError
+from maskshed.inputs.files import Location, public
+from maskshed.inputs.moments import parse_moment
+from maskshed.inputs.sources import Source
+from maskshed.run.job import Choices
+from maskshed.store.files import Folder
+from maskshed.store.layout import is_store
+from maskshed.store.reader import Store
+from maskshed.store.records import SEGMENTED
+
+
+def as_stored(store: Location, sources: Iterable[Source], choices: Choices) -> tuple[list[Source], Choices]:
+    """Fill in what the user left out. The choices are those of the first video that is stored."""
+    by_source: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    if is_store(Folder.at(store)):
+        columns = ["video_id", "source", "method", "settings"]
+        for row in Store(store).videos(where=f"status in {SEGMENTED}", columns=columns).to_pylist():
+            by_source[row["source"]].append(row)
+    found, inherited = [], None
+    for source in sources:
+        rows = by_source.get(public(source.uri), [])
+        rows = [row for row in rows if row["video_id"] == source.video_id] or rows
+        if len(rows) > 1:
+            ids = ", ".join(row["video_id"] for row in rows)
+            raise UsageError(f"{public(source.uri)} is stored as {ids}; name one with a manifest's video_id")
+        if rows:
+            settings = json.loads(rows[0]["settings"])
+            start, end = (
+                parse_moment(settings[end]) if end in settings else None for end in ("start", "end")
+            )
+            video_id = rows[0]["video_id"]
+            source = replace(source, video_id=video_id, start=source.start or start, end=source.end or end)
+            inherited = inherited or choices.completed_by(rows[0]["method"], settings)
+        found.append(source)
+    return found, inherited or choices

@@ -1,0 +1,82 @@
+"""Ways to run `segment` in tests, and to compare what it stored."""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+
+import maskshed
+from clips import moving_objects
+from maskshed.errors import VideoError
+from maskshed.run.orders import Outcome
+from maskshed.run.runner import run_here
+
+SIZE = 96, 64
+
+
+class LocalDriver:
+    """Takes the place of the Ray driver."""
+
+    def __init__(self, job, paths, schedule, cpus):
+        self.job, self.schedule = job, schedule
+
+    def run(self, on_tick):
+        while ticket := self.schedule.take():
+            try:
+                for report in ticket.order.run(self.job, run_here):
+                    heed = self.schedule.completed if isinstance(report, Outcome) else self.schedule.advanced
+                    heed(ticket, report)
+                    on_tick()
+            except VideoError as error:
+                self.schedule.failed(ticket, str(error))
+
+
+def edited(lengths, size=SIZE):
+    """Shots of these lengths, each with another scene, as one clip."""
+    shots = [moving_objects(length, size, seed=10 * number) for number, length in enumerate(lengths)]
+    for number, shot in enumerate(shots):
+        shot.frames[:] = np.roll(shot.frames, number, axis=-1) // (1 + number % 2)
+    return type(shots[0])(
+        *(np.concatenate([getattr(s, name) for s in shots]) for name in ("frames", "truth"))
+    )
+
+
+def contents(store):
+    """The rows that no way of running may change."""
+    store = maskshed.open(store)
+    masks = store.sql("select * from masks order by video_id, frame, object_id").to_pylist()
+    return masks, store.sql("select * from shots order by video_id, shot").to_pylist()
+
+
+def launch(*arguments, code=None, **options):
+    """Start `maskshed ARGUMENTS`, or Python `code`, as the leader of a process group of its own."""
+    command = [sys.executable, *(("-c", code) if code else ("-m", "maskshed")), *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, **pipes, text=True, start_new_session=True, **options)
+
+
+def descendants(pid=None, title=""):
+    """The living processes below this one whose title starts so."""
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if " ".join(process.cmdline()).startswith(title) and is_alive(process):
+                found.append(process)
+    return found
+
+
+def is_alive(process):
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def wait_for(condition, timeout_s=120):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
