@@ -212,7 +212,7 @@ def test_readers_see_whole_videos_while_a_run_publishes(tmp_path, eager):
 
 def test_status_counts_what_is_not_published_yet(tmp_path, eager, monkeypatch):
     write_store(tmp_path, {"a": squares(), "b": "was broken"})
-    monkeypatch.setattr(writing, "WAIT_S_PER_MB", 1e9)
+    monkeypatch.setattr(StoreWriter, "_publish_if_due", lambda _: None)
     with StoreWriter(tmp_path) as writer:
         writer.add(seal(writer, "b", squares()))
         writer.add(writer.work("c").seal(VideoRecord("c", "c", "failed", "the file is empty")))

@@ -7,7 +7,7 @@ from PIL import Image
 
 from maskshed.errors import VideoError
 from maskshed.exports.base import Exporter, contained
-from maskshed.inputs.masks import _davis_colour as davis_colour
+from maskshed.inputs.masks import davis_colour
 from maskshed.store.selection import ChosenVideo
 from maskshed_stages.records import Array
 

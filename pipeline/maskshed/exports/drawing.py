@@ -14,7 +14,7 @@ from maskshed_stages.records import Array, Patch
 Colour = tuple[int, int, int]
 
 TINT = 0.4
-_GOLDEN_TURN = 0.381966
+_GOLDEN_TURN = 0.618034
 """Hues this far apart never repeat, and neighbouring ids differ most."""
 _LINE_PIXELS = 400
 """Outlines are one pixel thick for each so many on the frame's short side."""
@@ -22,7 +22,7 @@ _LINE_PIXELS = 400
 
 @functools.cache
 def colour_of(object_id: int) -> Colour:
-    red, green, blue = colorsys.hsv_to_rgb((object_id * _GOLDEN_TURN + 0.66) % 1, 0.85, 1)
+    red, green, blue = colorsys.hsv_to_rgb((object_id * _GOLDEN_TURN + 0.3) % 1, 0.85, 1)
     return round(255 * red), round(255 * green), round(255 * blue)
 
 

@@ -63,7 +63,7 @@ class Sound:
         """(samples, channels) blocks from `zero_s` on, with silence in the gaps."""
         position = 0
         for frame in _decodable(packets):
-            start = position if frame.pts is None else round((frame.time - zero_s) * self._rate)
+            start = position if frame.time is None else round((frame.time - zero_s) * self._rate)
             if position and abs(start - position) < _JITTER_S * self._rate:
                 start = position
             for silent in range(position, start, self._rate):

@@ -66,7 +66,9 @@ def context(store: Store, folder: Path, video: Row, lanes: list[Row], shots: lis
     location = store.folder.location
     start_s, end_s = (shots[0]["start_s"], shots[-1]["end_s"]) if shots else (0.0, 0.0)
     for lane in lanes:
-        lane["area_path"], lane["confidence_path"] = _paths(lane.pop("steps"))
+        lane["area_path"], lane["confidence_path"] = _paths(
+            lane.pop("steps"), (end_s - start_s) / min(video["frames"], STEPS)
+        )
     weakest = min(
         lanes, key=lambda lane: (lane["weakest"]["confidence"], lane["weakest"]["frame"]), default=None
     )
@@ -90,7 +92,7 @@ def css_colour(object_id: int) -> str:
     return "#" + bytes(colour_of(object_id)).hex()
 
 
-def _paths(steps: list[list[Any]]) -> tuple[str, str]:
+def _paths(steps: list[list[Any]], step_s: float) -> tuple[str, str]:
     """SVG paths, 100 high over the source's time, of the area against its largest and of the confidence."""
     largest = max(area for _, area, _ in steps)
     areas = " ".join(f"{time_s:.3f},{100 - 90 * area / largest:.0f}" for time_s, area, _ in steps)
@@ -99,4 +101,4 @@ def _paths(steps: list[list[Any]]) -> tuple[str, str]:
         if confidence is not None:
             line.append(f"{pen}{time_s:.3f},{100 - 96 * confidence:.0f}" + "h0" * (pen == "M"))
         pen = "M" if confidence is None else "L"
-    return f"M{steps[0][0]:.3f},100 {areas} V100 Z", "".join(line)
+    return f"M{steps[0][0]:.3f},100 {areas} h{step_s:.3f} V100 Z", "".join(line)

@@ -5,10 +5,11 @@ import errno
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
@@ -16,6 +17,9 @@ from pyarrow import fs
 from maskshed.errors import MaskshedError
 from maskshed.inputs.files import absolute, locate, public
 
+Result = TypeVar("Result")
+
+REQUESTS_AT_ONCE = 32
 DRAFTS = "_work/drafts"
 """Where a local file is written before it takes its name."""
 
@@ -96,6 +100,15 @@ class Folder:
         if self.is_local or self.entries(name):
             with self.explained("write to"), contextlib.suppress(FileNotFoundError):
                 self.filesystem.delete_dir(self.path(name))
+
+    def map(self, action: Callable[[str], Result], names: Sequence[str]) -> Iterator[Result]:
+        """The results in order. An object store is asked for several at once, as each takes a round trip."""
+        if self.is_local:
+            yield from map(action, names)
+            return
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+            for start in range(0, len(names), REQUESTS_AT_ONCE):
+                yield from threads.map(action, names[start : start + REQUESTS_AT_ONCE])
 
     @contextlib.contextmanager
     def explained(self, action: str) -> Iterator[None]:

@@ -57,11 +57,10 @@ def mark_as_store(folder: Folder) -> None:
     folder.write(MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode() + b"\n")
 
 
-def read_batches(folder: Folder, name: str) -> Iterator[pa.Table]:
-    with folder.open(name) as file:
-        reader = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
-        for batch in reader.iter_batches(BATCH_ROWS, use_threads=False):
-            yield pa.Table.from_batches([batch])
+def read_batches(source: pa.NativeFile) -> Iterator[pa.Table]:
+    reader = pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
+    for batch in reader.iter_batches(BATCH_ROWS, use_threads=False):
+        yield pa.Table.from_batches([batch])
 
 
 def read_rows(

@@ -1,11 +1,12 @@
 """One run writes to a store at a time, and says how far it has come."""
 
+import contextlib
 import json
 import os
 import socket
 import time
 import uuid
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 import filelock
 import psutil
@@ -47,11 +48,12 @@ class Heartbeat:
 
     @classmethod
     def read(cls, folder: Folder) -> "Heartbeat | None":
-        text = folder.read(HEARTBEAT)
-        if text is None:
-            return None
-        fields = json.loads(text)
-        return cls(**fields | {"progress": Progress(**fields["progress"])})
+        for _ in range(3):
+            # An object that is replaced between the request for its size and that for its bytes comes cut.
+            with contextlib.suppress(json.JSONDecodeError):
+                fields = json.loads(folder.read(HEARTBEAT) or "null")
+                return fields and cls(**fields | {"progress": Progress(**fields["progress"])})
+        return None
 
     def is_alive(self) -> bool:
         if self.host != socket.gethostname():
@@ -97,7 +99,7 @@ class Lease:
     def beat(self, progress: Progress, finished: int, unpublished: dict[str, tuple[str, str | None]]) -> None:
         process = socket.gethostname(), os.getpid(), psutil.Process().create_time()
         beat = Heartbeat(self._run, *process, self._started, time.time(), progress, finished, unpublished)
-        self._folder.write(HEARTBEAT, json.dumps(asdict(beat)).encode())
+        self._folder.write(HEARTBEAT, json.dumps(beat, default=vars).encode())
 
     def release(self) -> None:
         try:

@@ -10,7 +10,6 @@ import bisect
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,11 +17,12 @@ import pyarrow.parquet as pq
 
 from maskshed.store.files import Folder
 from maskshed.store.layout import WORK, file_name, read_batches, table_files, write_table
-from maskshed.store.records import SCHEMAS, SEGMENTED, VIDEOS, VideoRecord
+from maskshed.store.records import SCHEMAS, SEGMENTED, SHOTS, VIDEOS, VideoRecord
 from maskshed.store.work import SEALED, Sealed, read_sealed
 
 FILE_BYTES = 128 << 20
 FILE_VIDEOS = 10_000
+FETCHED_WHOLE_BYTES = 4 << 20
 INTENT = f"{WORK}/publishing.json"
 """Which sealed videos are on their way into which files."""
 
@@ -32,6 +32,8 @@ class Publisher:
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
+        self.last_bytes = 0
+        """How much the last `publish` wrote."""
         if intent := folder.read(INTENT):
             file, names = json.loads(intent)
             self._write(file, [video for name in names if (video := read_sealed(folder, name))])
@@ -50,9 +52,6 @@ class Publisher:
             return None
         return VideoRecord(**self._videos.slice(self._order[at], 1).to_pylist()[0])
 
-    def would_fill(self, videos: int, size: int) -> bool:
-        return self._newest_videos + videos >= FILE_VIDEOS or self.newest_bytes + size >= FILE_BYTES
-
     def publish(self, videos: Sequence[Sealed]) -> None:
         by_file = defaultdict(list)
         for video in sorted(videos, key=lambda video: video.record.video_id):
@@ -61,8 +60,7 @@ class Publisher:
                 by_file[self._place(video)].append(video)
             elif old.status not in SEGMENTED or video.record.status in SEGMENTED:
                 by_file[str(old.file)].append(video)
-        for file, members in by_file.items():
-            self._write(file, members)
+        self.last_bytes = sum(self._write(file, members) for file, members in by_file.items())
 
     def _load(self) -> None:
         files = table_files(self._folder, "videos")
@@ -76,40 +74,53 @@ class Publisher:
         self._order = pc.sort_indices(self._ids).to_numpy()
         self._newest = int(files[-1].base_name.partition(".")[0])
         self._newest_videos = len(tables[-1])
-        self.newest_bytes = self._folder.filesystem.get_file_info(
+        self._newest_bytes = self._folder.filesystem.get_file_info(
             self._folder.path(f"masks/{files[-1].base_name}")
         ).size
 
     def _place(self, video: Sealed) -> str:
         size = sum(video.sizes.values())
-        if self._newest_videos and (self.would_fill(0, 0) or size >= FILE_BYTES // 2):
-            self._newest, self._newest_videos, self.newest_bytes = self._newest + 1, 0, 0
+        is_full = self._newest_videos >= FILE_VIDEOS or self._newest_bytes >= FILE_BYTES
+        if is_full or (self._newest_videos and size >= FILE_BYTES):
+            self._newest, self._newest_videos, self._newest_bytes = self._newest + 1, 0, 0
         self._newest_videos += 1
-        self.newest_bytes += size
+        self._newest_bytes += size
         return file_name(self._newest)
 
-    def _write(self, file: str, videos: Sequence[Sealed]) -> None:
-        self._folder.write(INTENT, json.dumps([file, [video.name("json") for video in videos]]).encode())
-        for table in SCHEMAS:
-            write_table(self._folder, f"{table}/{file}", table, self._rows(table, file, videos))
-        for video in videos:
-            for kind in ("json", *video.sizes) if video.sizes else ():
-                self._folder.remove(video.name(kind))
-        self._folder.remove(INTENT)
+    def _write(self, file: str, videos: Sequence[Sealed]) -> int:
+        folder = self._folder
+        folder.write(INTENT, json.dumps([file, [video.name("json") for video in videos]]).encode())
+        size = sum(
+            write_table(folder, f"{table}/{file}", table, self._rows(table, file, videos))
+            for table in SCHEMAS
+        )
+        # Without its record, what is left of a sealed video is passed over.
+        for kinds in (["json"], ["masks", "prompts"]):
+            list(folder.map(folder.remove, [name for video in videos for name in video.names(kinds)]))
+        folder.remove(INTENT)
+        return size
 
     def _rows(self, table: str, file: str, videos: Sequence[Sealed]) -> Iterator[pa.Table]:
         """The file's other videos, then these."""
         ids = pa.array([video.record.video_id for video in videos], pa.string())
         if self._folder.exists(f"{table}/{file}"):
-            for rows in read_batches(self._folder, f"{table}/{file}"):
-                replaced = pc.is_in(rows["video_id"], ids)
-                yield rows.filter(pc.invert(replaced)) if pc.any(replaced).as_py() else rows
-        described: list[dict[str, Any]] = []
-        for video in videos:
-            if table in video.sizes:
-                yield from read_batches(self._folder, video.name(table))
-            elif table == "shots":
-                described += [{"video_id": video.record.video_id, **vars(shot)} for shot in video.shots]
-            elif table == "videos":
-                described.append(vars(video.record) | {"file": file})
-        yield pa.Table.from_pylist(described, SCHEMAS[table])
+            with self._folder.open(f"{table}/{file}") as source:
+                for rows in read_batches(source):
+                    replaced = pc.is_in(rows["video_id"], ids)
+                    yield rows.filter(pc.invert(replaced)) if pc.any(replaced).as_py() else rows
+        if table == "shots":
+            shots = [{"video_id": v.record.video_id, **vars(shot)} for v in videos for shot in v.shots]
+            yield pa.Table.from_pylist(shots, SHOTS)
+        elif table == "videos":
+            yield pa.Table.from_pylist([vars(video.record) | {"file": file} for video in videos], VIDEOS)
+        else:
+            for source in self._folder.map(self._fetch, [name for v in videos for name in v.names([table])]):
+                with source:
+                    yield from read_batches(source)
+
+    def _fetch(self, name: str) -> pa.NativeFile:
+        source = self._folder.open(name)
+        if source.size() > FETCHED_WHOLE_BYTES:
+            return source
+        with source:
+            return pa.BufferReader(source.read_buffer())

@@ -31,6 +31,10 @@ class Sealed:
         """Its file for `masks` or `prompts`, or this record's own for `json`."""
         return f"{SEALED}/{_key(self.record.video_id)}.{kind}"
 
+    def names(self, kinds: Iterable[str]) -> list[str]:
+        """Those of them that it has."""
+        return [self.name(kind) for kind in kinds if kind in self.sizes or (kind == "json" and self.sizes)]
+
 
 _SEALED_JSON = TypeAdapter(Sealed)
 

@@ -14,12 +14,12 @@ from maskshed.errors import UsageError
 from maskshed.store.files import DRAFTS, Folder, StoreError
 from maskshed.store.layout import WORK, is_store, mark_as_store, read_rows
 from maskshed.store.lease import BEAT_S, Lease, Progress
-from maskshed.store.publisher import Publisher
+from maskshed.store.publisher import FILE_BYTES, FILE_VIDEOS, Publisher
 from maskshed.store.records import PROMPTS, VideoRecord
 from maskshed.store.work import Sealed, VideoWork
 
-WAIT_S_PER_MB = 2.0
-"""Publishing writes the newest file again, so it waits longer as that grows."""
+WAIT_S_PER_MB = 1.5
+"""Publishing writes whole files again, so the more it last wrote, the longer it waits."""
 _LITTER = {"lost+found", "Thumbs.db", "desktop.ini", WORK}
 
 
@@ -128,8 +128,8 @@ class StoreWriter:
     def _publish_if_due(self) -> None:
         size = sum(sum(video.sizes.values()) for video in self._waiting[:])
         waited_s = time.monotonic() - self._published_at
-        is_due = waited_s >= WAIT_S_PER_MB * self._publisher.newest_bytes / 1e6
-        if is_due or self._publisher.would_fill(len(self._waiting), size):
+        is_plenty = size >= FILE_BYTES / 2 or len(self._waiting) >= FILE_VIDEOS / 2
+        if is_plenty or waited_s >= WAIT_S_PER_MB * self._publisher.last_bytes / 1e6:
             self._publish()
 
     def _publish(self) -> None:
