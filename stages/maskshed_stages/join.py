@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -57,11 +58,7 @@ def join(
                 np.fmax(ahead.boxes[:, 2:], behind.boxes[:, 2:]),
             ]
         ),
-        motion=np.where(
-            np.isnan(ahead.motion) | (weight < 0.1)[:, None] & ~np.isnan(behind.motion),
-            behind.motion,
-            ahead.motion,
-        ),
+        motion=np.where(np.isnan(ahead.motion), behind.motion, ahead.motion),
         confidence=(weight * ahead.confidence + (1 - weight) * behind.confidence).astype(np.float32),
         since_prompt=np.minimum(ahead.since_prompt, behind.since_prompt),
     )
@@ -93,7 +90,9 @@ def _without(patch: Patch, mask: Array) -> Patch:
 def _rows(ids: Array, own: Beliefs, other: Beliefs) -> Beliefs:
     _, rows = np.unique(np.concatenate([own.object_ids, other.object_ids]), return_index=True)
     fields = ("probability", "boxes", "motion", "confidence", "since_prompt")
-    both = {name: np.concatenate([getattr(own, name), getattr(other, name)])[rows] for name in fields}
+    both: dict[str, Any] = {
+        name: np.concatenate([getattr(own, name), getattr(other, name)])[rows] for name in fields
+    }
     return replace(own, object_ids=ids, **both)
 
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +36,7 @@ class FrameFolder(Video):
         return stem(self.names[number])
 
     def frame_named(self, name: str) -> int:
-        number = self._numbers.get(name, self._numbers.get(last_number(name)))
+        number = self._number_of(name)
         if number is None:
             raise self.error(
                 f"no frame is named {name!r}; they run from {self.names[0]!r} to {self.names[-1]!r}"
@@ -44,13 +44,8 @@ class FrameFolder(Video):
         return number
 
     @functools.cached_property
-    def _numbers(self) -> dict[str | int | None, int]:
-        """Frames by name, and by the number in their name where no two share one."""
-        by_name = {stem(name): number for number, name in enumerate(self.names)}
-        by_number = {last_number(name): number for name, number in by_name.items()}
-        if None in by_number or len(by_number) < len(by_name):
-            by_number = {}
-        return dict([*by_name.items(), *by_number.items()])
+    def _number_of(self) -> Callable[[str], int | None]:
+        return frame_numbers([stem(name) for name in self.names])
 
     def _place(self, moment: Moment) -> int:
         if moment.frame is None:
@@ -84,6 +79,19 @@ class FrameFolder(Video):
 def last_number(name: str) -> int | None:
     numbers = _DIGITS.findall(name)
     return int(numbers[-1]) if numbers else None
+
+
+def frame_numbers(stems: Sequence[str]) -> Callable[[str], int | None]:
+    """Finds a mask's frame by its name, or by the number in its name where no two frames share one."""
+    by_name = {name: number for number, name in enumerate(stems)}
+    by_number = {last_number(name): number for name, number in by_name.items()}
+    if None in by_number or len(by_number) < len(by_name):
+        by_number = {}
+    return functools.partial(_look_up, by_name, by_number)
+
+
+def _look_up(by_name: dict[str, int], by_number: dict[int | None, int], name: str) -> int | None:
+    return by_name.get(name, by_number.get(last_number(name)))
 
 
 def frame_files(names: Iterable[str]) -> list[str]:

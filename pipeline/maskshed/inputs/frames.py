@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 import numpy as np
@@ -23,7 +23,7 @@ _TIME_SLACK = 0.25
 class Video(ABC):
     """The index of a video. It holds no open file, and can be sent to other processes."""
 
-    uri: str
+    uri: str = field(repr=False)
     width: int
     height: int
     fps: float

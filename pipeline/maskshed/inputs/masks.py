@@ -27,12 +27,12 @@ _MAIN_COLOUR_SHARE = 0.05
 _MOST_HALFTONES = 0.5
 
 
-def _davis_colour(number: int) -> int:
+def davis_colour(number: int) -> int:
     """DAVIS's palette deals an id's bits to red, green and blue in turn, from their top bit down."""
     return sum((number >> bit & 1) << 23 - 8 * (bit % 3) - bit // 3 for bit in range(8))
 
 
-_DAVIS_IDS = {_davis_colour(number): number for number in range(1, _SMALL_ID)} | {_davis_colour(255): VOID}
+_DAVIS_IDS = {davis_colour(number): number for number in range(1, _SMALL_ID)} | {davis_colour(255): VOID}
 
 
 class MaskReader:

@@ -1,6 +1,7 @@
 """The prompts of a run, from a folder, a table or options."""
 
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,14 +14,14 @@ from maskshed.inputs import files
 from maskshed.inputs.geometry import BOX_FORMATS, parse_box, parse_point
 from maskshed.inputs.images import is_image
 from maskshed.inputs.mask_folders import MaskFolder
-from maskshed.inputs.moments import Moment, parse_moment
+from maskshed.inputs.moments import parse_moment
 from maskshed.inputs.prompt_rows import FolderRows, Given, PromptSet, Row
 from maskshed.inputs.prompt_tables import PromptTable
 from maskshed.inputs.sources import Source, short_name
-from maskshed.inputs.video_prompts import PROMPT_SCHEMA, VideoPrompts, resolve
+from maskshed.inputs.video_prompts import VideoPrompts, resolve
 from maskshed_stages.records import Array
 
-__all__ = ["PROMPT_SCHEMA", "Given", "PromptSet", "VideoPrompts", "open_prompts", "resolve"]
+__all__ = ["Given", "PromptSet", "VideoPrompts", "direct_prompts", "open_prompts", "resolve"]
 
 _WITH_ID = re.compile(r"\s*([1-9]\d{0,8})\s*:(.*)", re.DOTALL)
 _Shape = TypeVar("_Shape")
@@ -32,40 +33,50 @@ def open_prompts(
     mask: files.Location | Array | None = None,
     boxes: Sequence[Any] = (),
     points: Sequence[Any] = (),
-    at: str | int | Moment | None = None,
+    at: str | int | None = None,
     box_format: str = "xyxy",
     min_score: float | None = None,
 ) -> PromptSet | None:
-    """Check the form of the prompts. A box or point in text may start with its object's id: `2:10,20`."""
-    box_format = box_format.lower()
-    if box_format not in BOX_FORMATS:
-        raise UsageError(f"there is no box format {box_format!r}; choose from {', '.join(BOX_FORMATS)}")
-    direct = mask is not None or len(boxes) > 0 or len(points) > 0
-    if prompts is not None and direct:
+    """Check the form of the prompts. None if there are none."""
+    rows = direct_prompts(mask, boxes, points, at, box_format)
+    if prompts is not None and rows:
         raise UsageError("give either --prompts, or --mask, --box and --point")
-    if at is not None and not direct:
+    if at is not None and not rows:
         raise UsageError("--at places a --mask, --box or --point; give one of those")
     uri = None if prompts is None else _existing(prompts)
-    is_table = uri is not None and not files.is_folder(uri)
-    if min_score is not None and not is_table:
+    if uri is not None and not files.is_folder(uri):
+        if is_image(uri):
+            raise UsageError(f"{files.public(uri)}: give a single mask with --mask")
+        return PromptTable(uri, box_format, min_score)
+    if min_score is not None:
         raise UsageError("--min-score applies to a table given with --prompts")
     if uri is not None:
-        if is_table and is_image(uri):
-            raise UsageError(f"{files.public(uri)}: give a single mask with --mask")
-        return PromptTable(uri, box_format, min_score) if is_table else _FolderPrompts(MaskFolder(uri))
-    if not direct:
-        return None
+        return _FolderPrompts(MaskFolder(uri))
+    return _SamePrompts(rows) if rows else None
+
+
+def direct_prompts(
+    mask: Any,
+    boxes: Sequence[Any],
+    points: Sequence[Any],
+    at: str | int | None = None,
+    box_format: str = "xyxy",
+) -> list[Row]:
+    """The prompts of the options. A box or point in text may start with its object's id: `2:10,20`."""
+    if box_format not in BOX_FORMATS:
+        raise UsageError(f"there is no box format {box_format!r}; choose from {', '.join(BOX_FORMATS)}")
     moment, rows = None if at is None else parse_moment(at), []
     if mask is not None:
-        mask = _existing(mask) if isinstance(mask, str) or hasattr(mask, "__fspath__") else mask  # type: ignore[arg-type]
-        rows.append(Row("--mask", moment, mask=mask))  # type: ignore[arg-type]
+        rows.append(
+            Row("--mask", moment, mask=_existing(mask) if isinstance(mask, str | os.PathLike) else mask)
+        )
     for given in boxes:
         object_id, box = _parse("--box", given, lambda text: parse_box(text, box_format))
         rows.append(Row("--box", moment, object_id, box=box, box_format=box_format))
     for given in points:
         object_id, point = _parse("--point", given, parse_point)
         rows.append(Row("--point", moment, object_id, point=point))
-    return _SamePrompts(rows)
+    return rows
 
 
 def _existing(location: files.Location) -> str:

@@ -18,20 +18,11 @@ from maskshed.inputs.geometry import fit_box, fit_point
 from maskshed.inputs.limits import MAX_OBJECTS
 from maskshed.inputs.masks import MaskReader, object_ids
 from maskshed.inputs.prompt_rows import Given, Row
+from maskshed.store.records import PROMPTS
 from maskshed_stages import rle
 from maskshed_stages.records import Point, Prompt
 
-PROMPT_SCHEMA = pa.schema(
-    {
-        "frame": pa.int32(),
-        "object_id": pa.int64(),
-        "label": pa.string(),
-        "score": pa.float64(),
-        "rle": pa.string(),
-    }
-    | dict.fromkeys(("x0", "y0", "x1", "y1", "x", "y"), pa.float64())
-    | dict.fromkeys(("inside", "absent"), pa.bool_())
-)
+PROMPT_SCHEMA = PROMPTS.remove(PROMPTS.get_field_index("video_id"))
 
 
 class _Stored(NamedTuple):
