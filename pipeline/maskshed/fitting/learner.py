@@ -33,7 +33,7 @@ class Module(torch.nn.Module):
         self(torch.ones(1, INPUT_PLANES[role], 8, 8))
 
     def forward(self, cues: Tensor) -> Tensor:
-        # Samples are padded to one size. Blanking what lies beyond a window gives what the window alone would.
+        # Samples are padded to one size. Blanking the padding gives what the window alone would.
         self._extent = None if self.role == "refine" else cues[:, :1] != 0
         return network(self.role, self, cues)
 
@@ -77,6 +77,8 @@ class Learner:
         self._module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._rate = torch.zeros((), device=device)
         on_gpu = device.type == "cuda"
+        halved = on_gpu or getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16")
+        self._precision = torch.bfloat16 if halved else torch.float32
         self._optimiser = torch.optim.AdamW(
             self._module.parameters(),
             self._rate,
@@ -135,9 +137,11 @@ class Learner:
         dropped = (
             torch.rand(self._batch, len(self._groups), device=device) < DROP_GROUP
         ).float() @ self._groups
-        scale = (CUE_STEP * (1 - dropped)).to(torch.bfloat16 if device.type == "cuda" else torch.float32)
+        scale = (CUE_STEP * (1 - dropped)).to(self._precision)
         cues = (self._cues[chosen] * scale[:, None, None]).permute(0, 3, 1, 2)
-        with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda", cache_enabled=False):
+        with torch.autocast(
+            device.type, torch.bfloat16, enabled=self._precision != torch.float32, cache_enabled=False
+        ):
             output = self._module(cues).float()
         truth = self._truth[chosen] / 255
         if self._role == "refine":
@@ -180,7 +184,7 @@ def field_loss(output: Tensor, truth: Tensor, inside: Tensor, missed: Tensor) ->
 
 
 def _recorded(step: Callable[[], None]) -> Callable[[], None]:
-    """A step as a CUDA graph. The networks are so small that launching their kernels would take most of the time."""
+    """A step as a CUDA graph, as launching such small kernels would take most of the time."""
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):

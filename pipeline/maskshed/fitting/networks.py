@@ -44,7 +44,7 @@ def _layer(ops: Operations, name: str, x: Planes, planes: int, size: int = 3, st
 
 
 def _field(ops: Operations, cues: Planes) -> Planes:
-    """Cues to potentials by a small U-Net, then mean field. Gives log odds, and a plane for the confidence."""
+    """Potentials by a small U-Net, then mean field. Gives log odds, and a plane for the confidence."""
     x = _layer(ops, "mix2", _layer(ops, "mix1", cues, 48, 1), 32, 1)
     levels = []
     for level, planes in enumerate((32, 32, 48, 48)):

@@ -38,7 +38,7 @@ TILES_A_FRAME = 6
 def rollout(
     clips: Sequence[Footage], parameters: Parameters, seed: Sequence[int], taught: bool
 ) -> dict[str, Samples]:
-    """Samples for each role from one scene. If `taught`, the filter follows the truth and not its networks."""
+    """One scene's samples by role. If `taught`, the filter follows the truth and not its networks."""
     random = np.random.default_rng(seed)
     search = Search() if random.random() < SEARCH_SHARE else None
     recorder, observer, prompter = Recorder(parameters, random, taught), FastObserver(), Prompter(random)
@@ -110,7 +110,7 @@ class Recorder(Judge):
         )
 
     def _ids(self, subject: Subject) -> tuple[int, ...]:
-        """The true object that a subject stands for. A found one's is the moving object that it first covers."""
+        """The true object that a subject stands for: if it was found, the moving one it first covers."""
         if not subject.found:
             return (subject.object_id,)
         for known, label in self._found:

@@ -64,7 +64,7 @@ def compose(clips: Sequence[Footage], length: int, random: Generator, still_shar
 
 
 def _cameras(clip: Footage, times: Array, size: tuple[int, int], random: Generator, calm: float) -> Array:
-    """(length, 2, 3) matrices from the clip's pixels to the scene's. `calm` is the chance that they are all one."""
+    """(length, 2, 3) matrices from the clip to the scene. `calm` is the chance that they are all alike."""
     length, source, target = len(times), np.array(clip.shape[::-1], float), np.array(size[::-1], float)
     fill = (target / source).max()
     kind = random.choice(["whole", "closer", "farther", "searching"], p=[0.4, 0.35, 0.15, 0.1])
@@ -72,7 +72,11 @@ def _cameras(clip: Footage, times: Array, size: tuple[int, int], random: Generat
         str(kind)
     ]
     moving = kind == "searching" or random.random() > calm
-    zooms = fill * log_uniform(*zoom, random) * np.exp(moving * 0.15 * wander(length, random))
+    zooms = (
+        fill
+        * log_uniform(*zoom, random)
+        * np.exp(moving * random.choice([0.1, 0.2, 0.5]) * wander(length, random))
+    )
     zooms = zooms if kind == "farther" else np.maximum(zooms, fill)
     angles = (kind != "whole") * random.normal(0, 0.1) + moving * 0.04 * wander(length, random)
     middle = clip.centres[times].mean(0) + random.normal(0, 40, 2)

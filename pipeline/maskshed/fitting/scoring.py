@@ -10,7 +10,7 @@ from maskshed_stages.metrics import boundary_f, jaccard
 
 
 def score(parameters: Path | None, clip: Footage) -> list[float]:
-    """J&F in percent for each object, followed from its first mask. The last frame is left out, as in DAVIS."""
+    """J&F in percent for each object, from its first mask. The last frame is left out, as in DAVIS."""
     tracker = Tracker(settings={"parameters": parameters}, discover=False)
     scores: dict[int, list[float]] = {}
     frames, labels = clip.arrays()

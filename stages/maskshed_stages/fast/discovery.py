@@ -80,6 +80,6 @@ def is_over(subject: Subject, least_cells: float) -> bool:
 
 
 def is_double(verdict: Verdict, elders: Array) -> bool:
-    """Whether older objects, which would have these summed beliefs on their own, claim most of a newer one."""
+    """Whether older objects, with these summed beliefs before competing, claim most of a newer one."""
     own = expit(verdict.logits)
     return bool((own * np.minimum(elders[verdict.window.crop], 1)).sum() > 0.6 * own.sum() + 0.5)

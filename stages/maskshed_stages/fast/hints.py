@@ -95,7 +95,7 @@ def _distance(window: Window, cells: list[tuple[int, int]]) -> Array:
 
 @kernel
 def geodesic(look: Array, sources: Array) -> Array:
-    """The least total change of look along a path from each cell to a source, by three pairs of raster scans."""
+    """The least total change of look along a path from each cell to a source, by raster scans."""
     planes, height, width = look.shape
     distance = np.where(sources, np.float32(0), np.float32(100))
     for scan in range(6):

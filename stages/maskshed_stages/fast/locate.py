@@ -15,7 +15,7 @@ from maskshed_stages.records import Array, Box
 
 TEMPLATE_SIZE = 40
 JUMP_REACH = 16
-"""Cells around the expected place in which the last frame's object is sought. Flow loses small, fast things."""
+"""Cells around its expected place in which an object is sought, as flow loses small, fast things."""
 JUMP_COST = 0.004
 FAINT = 0.15
 

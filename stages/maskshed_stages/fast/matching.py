@@ -115,7 +115,7 @@ def match_window(
 
 @vector_kernel
 def match_bank(looks: Array, places: Array, bank: Array, out: Array) -> None:
-    """For flat `looks` and their `places`, the least distance to a bank's entries: without, then with place."""
+    """For flat `looks` at `places`, the least distance to a bank's entries: without, then with place."""
     out[:] = FAR
     distances, placed, xs, ys = np.zeros(looks.shape[1], np.float32), out[1], places[0], places[1]
     for entry in bank:

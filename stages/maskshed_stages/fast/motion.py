@@ -1,8 +1,8 @@
-"""Affine motions on the grid. A motion is a (2, 3) matrix: the cell at x, y was displaced by M @ (x, y, 1)."""
+"""Affine motions on the grid, as (2, 3) matrices: the cell at x, y is displaced by M @ (x, y, 1)."""
 
 import numpy as np
 
-from maskshed_stages.kernel import kernel
+from maskshed_stages.kernel import kernel, vector_kernel
 from maskshed_stages.records import Array
 
 FIT_SAMPLES = 400
@@ -82,19 +82,21 @@ def motion_field(motion: Array, top: int, left: int, height: int, width: int) ->
     return field
 
 
-@kernel
+@vector_kernel
 def pull(plane: Array, field: Array, top: int, left: int) -> Array:
     """A grid's values at the places that a crop's displacements point to: bilinear, clamped to the grid."""
     rows, columns = plane.shape
     pulled = np.empty(field.shape[1:], np.float32)
+    zero, right, bottom = np.float32(0), np.float32(columns - 1.001), np.float32(rows - 1.001)
+    flat, next_one, next_row = plane.reshape(-1), np.uint32(1), np.uint32(columns)
     for y in range(field.shape[1]):
         for x in range(field.shape[2]):
-            across = min(max(left + x + field[0, y, x], 0.0), columns - 1.001)
-            down = min(max(top + y + field[1, y, x], 0.0), rows - 1.001)
-            column, row = np.uint32(across), np.uint32(down)
-            a, b = across - column, down - row
-            upper = plane[row, column] + a * (plane[row, column + 1] - plane[row, column])
-            lower = plane[row + 1, column] + a * (plane[row + 1, column + 1] - plane[row + 1, column])
+            across = min(max(np.float32(left + x) + field[0, y, x], zero), right)
+            down = min(max(np.float32(top + y) + field[1, y, x], zero), bottom)
+            column, row = np.int32(across), np.int32(down)
+            a, b, i = across - np.float32(column), down - np.float32(row), np.uint32(row * columns + column)
+            upper = flat[i] + a * (flat[i + next_one] - flat[i])
+            lower = flat[i + next_row] + a * (flat[i + next_row + next_one] - flat[i + next_row])
             pulled[y, x] = upper + b * (lower - upper)
     return pulled
 

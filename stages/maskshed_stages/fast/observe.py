@@ -39,8 +39,8 @@ class Observation:
     flow: Array
     """(2, rows, columns) float32, backward. Zero on a pass's first frame."""
     texture: Array
-    """(TEXTURE, rows, columns) float32: the log error of warping by the flow and by the camera's motion, the
-    log colour step to the right and down, the gradient, the area, and the centroid's offset."""
+    """(TEXTURE, rows, columns) float32: the log error of warping by the flow and by the camera's motion,
+    the log colour step to the right and down, the gradient, the area, and the centroid's offset."""
     camera: Array
     """The dominant motion."""
 

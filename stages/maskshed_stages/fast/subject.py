@@ -26,10 +26,6 @@ NEVER = 1 << 20
 ANCHOR, RUNNING = 0, 1
 
 
-def _zeros(*shape: int, dtype: type = np.float32) -> Array:
-    return field(default_factory=lambda: np.zeros(shape, dtype))
-
-
 @dataclass
 class Subject:
     object_id: int
@@ -41,15 +37,15 @@ class Subject:
     """The beliefs on `History.older`; a half on frames from before the object was known."""
     shape: Array
     """The last belief in which the object looked whole."""
-    shape_centre: Array = _zeros(2, dtype=np.float64)
-    ghost: Array = _zeros(2, dtype=np.float64)
+    shape_centre: Array = field(default_factory=lambda: np.zeros(2))
+    ghost: Array = field(default_factory=lambda: np.zeros(2))
     """Where the centre of that shape should be by now."""
-    centre: Array = _zeros(2, dtype=np.float64)
-    velocity: Array = _zeros(2, dtype=np.float64)
+    centre: Array = field(default_factory=lambda: np.zeros(2))
+    velocity: Array = field(default_factory=lambda: np.zeros(2))
     """Forwards, against the camera."""
-    colours: Array = _zeros(2, 2, COLOUR_BINS**3)
+    colours: Array = field(default_factory=lambda: np.zeros((2, 2, COLOUR_BINS**3), np.float32))
     """Histograms by `ANCHOR` or `RUNNING`, then object or surroundings."""
-    banks: Array = _zeros(2, 2, BANK_SIZE, ENTRY)
+    banks: Array = field(default_factory=lambda: np.zeros((2, 2, BANK_SIZE, ENTRY), np.float32))
     """Sampled looks, in the same order."""
     area: float = 0.0
     usual_area: float = 0.0
