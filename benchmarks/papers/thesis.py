@@ -54,7 +54,7 @@ def oversegmenters(trial: Trial) -> Result:
         for name, own in settings.items()
     }
     variants["watershed, smoothing 2"] = "region-crf", {"temporal_weight": 1}
-    clips = trial.davis(SMALL, every=3, frames=20)
+    clips = trial.davis(SMALL, every=4, frames=15)
     return _compare(trial, variants, clips, _first_mask, ["sites", "error", "least_error", "J&F", "cpu_ms"])
 
 

@@ -152,7 +152,7 @@ def score(run: Run, truth: Array) -> pd.DataFrame:
 
 
 def summarise(frames: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """The mean over each clip's frames, then over the clips. Time takes the median, as first calls compile."""
+    """The mean over each clip's frames, then over the clips. For time, the median: first calls compile."""
     how = {column: "median" if column == "cpu_ms" else "mean" for column in columns}
     return frames.groupby(["variant", "clip"], sort=False).agg(how).groupby("variant", sort=False).mean()
 

@@ -147,7 +147,7 @@ def spatial_density(labels: Array, count: int, smoothing: float) -> Array:
 
 @kernel
 def flow_weight(flow_fit: Array, density: Array) -> Array:
-    """Equations 9 to 12: each pixel's r1 * r2. Its neighbouring classes are those whose density reaches it."""
+    """Equations 9 to 12: r1 * r2. A pixel's neighbouring classes are those whose density reaches it."""
     weight = np.empty(density.shape[1], np.float32)
     for pixel in range(len(weight)):
         best = second = -np.inf
