@@ -1,17 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Any torch that the `fit` extra admits will do; CI names the one that it tests with.
+TORCH ?= torch
 
-.PHONY: demo test test-extras lint
+.PHONY: demo test test-extras test-wheel lint
 
-demo: .venv/dev
+demo: .venv/base
 	$(BIN)/maskshed demo
 
 test: .venv/dev
 	$(BIN)/pytest
 
-# Needs Chromium on the PATH.
+# Fitting, the notebooks, the report in a browser and TrackEval. Needs Chromium on the PATH.
 test-extras: .venv/extras
 	$(BIN)/pytest tests/extras
+
+test-wheel: .venv/base
+	PYTHON=$(abspath $(BIN)/python) .ci/check-wheel
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -19,11 +24,17 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/dev: pyproject.toml
+.venv/base: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev: .venv/base
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
+# TrackEval asks for the GUI build of OpenCV, which breaks the headless one.
 .venv/extras: .venv/dev
-	$(BIN)/pip install --quiet --editable ".[fit]" "torch==2.13.0"
+	$(BIN)/pip install --quiet --editable ".[fit,dev-extras]" "$(TORCH)"
+	$(BIN)/pip install --quiet --no-deps "trackeval==1.3.0"
 	touch $@

@@ -30,11 +30,11 @@ AGGREGATE = "SELECT video_id, count(*), avg(area), min(confidence) FROM masks GR
 def ragged_masks(random: np.random.Generator) -> pa.Table:
     rows, cpu_s = MaskRows("", 0, HEIGHT, WIDTH), 0.0
     for _ in range(DISTINCT_MASKS):
-        blob = cv2.resize(random.random((4, 4), np.float32), (160, 160), interpolation=cv2.INTER_CUBIC) > 0.5
+        blob = cv2.resize(random.random((4, 4), np.float32), (320, 320), interpolation=cv2.INTER_CUBIC) > 0.5
         start = time.process_time()
-        rows.add(0, 0, 1, Patch(*random.integers(300, size=2), blob), confidence=random.random())
+        rows.add(0, 0, 1, Patch(*random.integers(160, size=2), blob), confidence=random.random())
         cpu_s += time.process_time() - start
-    print(f"a row from a 160 x 160 patch: {1e3 * cpu_s / DISTINCT_MASKS:.2f} ms")
+    print(f"a row from a 320 x 320 patch: {1e3 * cpu_s / DISTINCT_MASKS:.2f} ms")
     return rows.table()
 
 
@@ -53,9 +53,7 @@ def write_store(folder: Path, videos: int, frames: int) -> None:
             )
         sealing_s = time.thread_time() - workers_start
     driver_s = time.process_time() - start - sealing_s
-    print(
-        f"CPU a video: {1e3 * sealing_s / videos:.2f} ms on a worker, {1e3 * driver_s / videos:.2f} on the driver"
-    )
+    print(f"CPU ms a video: worker {1e3 * sealing_s / videos:.2f}, driver {1e3 * driver_s / videos:.2f}")
 
 
 def name(number: int) -> str:

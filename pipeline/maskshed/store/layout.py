@@ -18,9 +18,10 @@ from maskshed.store.records import FORMAT_VERSION, SCHEMAS
 MARKER = "maskshed.json"
 WORK = "_work"
 
-ROW_GROUP_BYTES = 16 << 20
+ROW_GROUP_BYTES = 64 << 20
 """Before compression. Smaller groups fetch one mask sooner, and make every scan read longer footers."""
 BATCH_ROWS = 2048
+READ_BYTES = 4 << 20
 
 _REPETITIVE = ["video_id", "label", "status", "method", "settings", "file", "shot", "height", "width"]
 _SEARCHED = ["video_id", "shot", "frame", "time_s", "object_id", "label", "area", "confidence", "status"]
@@ -58,9 +59,7 @@ def mark_as_store(folder: Folder) -> None:
 
 
 def read_batches(source: pa.NativeFile) -> Iterator[pa.Table]:
-    reader = pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
-    for batch in reader.iter_batches(BATCH_ROWS, use_threads=False):
-        yield pa.Table.from_batches([batch])
+    return _batches(_reader(source), None, None)
 
 
 def read_rows(
@@ -68,23 +67,34 @@ def read_rows(
 ) -> Iterator[pa.Table]:
     """The rows of one file whose columns have the `equal` values, from the row groups that may hold any."""
     with folder.explained("read"), folder.open(name) as file:
-        reader = pq.ParquetFile(file)
-        positions = {
-            column: position for position, column in enumerate(reader.schema.names) if column in equal
-        }
+        reader = _reader(file)
         for number in range(reader.num_row_groups):
-            group = reader.metadata.row_group(number)
-            ranges = ((group.column(positions[column]).statistics, value) for column, value in equal.items())
-            if any(
-                known and known.has_min_max and not known.min <= value <= known.max for known, value in ranges
-            ):
+            if not _may_hold(reader.metadata.row_group(number), reader.schema.names, equal):
                 continue
             keys = reader.read_row_group(number, list(equal), use_threads=False)
-            matches = functools.reduce(
-                pc.and_, (pc.equal(keys[column], value) for column, value in equal.items())
-            )
-            if pc.any(matches).as_py():
-                yield reader.read_row_group(number, columns, use_threads=False).filter(matches)
+            wanted = functools.reduce(pc.and_, (pc.equal(keys[key], value) for key, value in equal.items()))
+            batches = _batches(reader, [number], columns)
+            while pc.any(wanted).as_py():
+                rows = next(batches)
+                here, wanted = wanted[: len(rows)], wanted[len(rows) :]
+                if pc.any(here).as_py():
+                    yield rows.filter(here)
+
+
+def _reader(source: pa.NativeFile) -> pq.ParquetFile:
+    return pq.ParquetFile(source, pre_buffer=False, buffer_size=READ_BYTES)
+
+
+def _batches(
+    reader: pq.ParquetFile, groups: list[int] | None, columns: list[str] | None
+) -> Iterator[pa.Table]:
+    for batch in reader.iter_batches(BATCH_ROWS, groups, columns, use_threads=False):
+        yield pa.Table.from_batches([batch])
+
+
+def _may_hold(group: pq.RowGroupMetaData, columns: list[str], equal: dict[str, Any]) -> bool:
+    ranges = ((group.column(columns.index(key)).statistics, value) for key, value in equal.items())
+    return all(known.min <= value <= known.max for known, value in ranges if known and known.has_min_max)
 
 
 def write_table(folder: Folder, name: str, table: str, pieces: Iterable[pa.Table]) -> int:
