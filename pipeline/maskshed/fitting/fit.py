@@ -30,7 +30,7 @@ SHARES = {
     "refine": (0.4, 4.0, 0.03),
 }
 """Each network's share of the steps, of the batch size, and of the memory for samples."""
-RATE_FROM_SCRATCH, RATE_FROM_SHIPPED = 3e-3, 2e-4
+RATE_FROM_SCRATCH, RATE_FROM_SHIPPED = 6e-3, 5e-4
 TAUGHT_ROUNDS = 2
 """Rollouts run one round ahead of the descent, so new networks are of no use in the first two."""
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from maskshed.fitting.networks import INPUT_PLANES, network
+from maskshed.fitting.optimiser import Optimiser
 from maskshed.fitting.samples import CUE_STEP, OPTIONAL_GROUPS, SIDES, Samples
 from maskshed_stages.fast.cues import GROUPS
 from maskshed_stages.fast.judge import EVERYWHERE
@@ -17,7 +18,6 @@ from maskshed_stages.records import Array
 
 DROP_GROUP = 0.04
 """How often a group of cues is blanked, so that the networks depend on none alone."""
-WEIGHT_DECAY = 0.05
 HEADS = ("unary", "edges", "quality", "quarters")
 
 
@@ -76,17 +76,9 @@ class Learner:
             )
         self._module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._rate = torch.zeros((), device=device)
-        on_gpu = device.type == "cuda"
-        halved = on_gpu or getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16")
+        halved = device.type == "cuda" or getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16")
         self._precision = torch.bfloat16 if halved else torch.float32
-        self._optimiser = torch.optim.AdamW(
-            self._module.parameters(),
-            self._rate,
-            (0.9, 0.98),
-            weight_decay=WEIGHT_DECAY,
-            fused=True,
-            capturable=on_gpu,
-        )
+        self._optimiser = Optimiser(self._module.parameters(), self._rate)
         side, planes = SIDES[role], INPUT_PLANES[role]
         capacity = max(int(replay_bytes) // (side * side * planes), 1)
         self._cues = torch.empty((capacity, side, side, planes), dtype=torch.int8, device=device)
@@ -149,7 +141,7 @@ class Learner:
             loss = functional.binary_cross_entropy_with_logits(output[core], truth[core])
         else:
             loss = field_loss(output, truth, (cues[:, :1] > 0).float(), self._missed[chosen])
-        self._optimiser.zero_grad()
+        self._module.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self._module.parameters(), 1.0)
         self._optimiser.step()
