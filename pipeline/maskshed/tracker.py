@@ -1,5 +1,6 @@
 """Segmenting frames that are already in memory, one at a time, without Ray."""
 
+import itertools
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +20,8 @@ from maskshed_stages.join import impose
 from maskshed_stages.method import DEFAULT_METHOD, build_method
 from maskshed_stages.records import Array, Point, Prompt, Search
 from maskshed_stages.rle import paint
+
+_ONLY_OUTSIDE = 'a "not this" point alone marks no object; add a prompt that shows one'
 
 
 class Tracker:
@@ -146,7 +149,10 @@ class Tracker:
             first_free = max([self._filter.next_id if own else 1, *(object_id + 1 for object_id in named)])
             points = _numbered(_points(points, size), first_free, list(named) or own)
         for object_id, clicks in points.items():
-            add(object_id, points=_points(clicks, size))
+            clicks = _points(clicks, size)
+            if object_id not in (*named, *own) and not any(point.inside for point in clicks):
+                raise ValueError(_ONLY_OUTSIDE)
+            add(object_id, points=clicks)
         for object_id in absent:
             if object_id in named:
                 raise ValueError(f"object {object_id} is both shown and absent")
@@ -158,10 +164,13 @@ class Tracker:
         return prompts
 
     def _seeded(self, picture: Any, prompts: list[Prompt]) -> list[Prompt]:
-        """Boxes and points get a first mask from the frames just before."""
-        if all(prompt.mask is not None or prompt.absent for prompt in prompts):
+        """The boxes and points that start objects get a first mask from the frames just before."""
+        starts = [p.mask is None and p.object_id not in (None, *self.confidence) for p in prompts]
+        if not any(starts):
             return prompts
-        return self._method.seed([picture, *reversed(self._past)][: self._method.seed_frames + 1], prompts)
+        pictures = [picture, *reversed(self._past)][: self._method.seed_frames + 1]
+        others = [prompt for prompt, is_start in zip(prompts, starts, strict=True) if not is_start]
+        return others + self._method.seed(pictures, list(itertools.compress(prompts, starts)))
 
 
 def _as_list(shapes: Any) -> list[Any]:
@@ -180,7 +189,7 @@ def _numbered(points: tuple[Point, ...], first_id: int, others: list[int]) -> di
     inside = (point for point in points if point.inside)
     started = {object_id: [point, *outside] for object_id, point in enumerate(inside, first_id)}
     if outside and not started and not others:
-        raise ValueError('a "not this" point alone marks no object; add a prompt that shows one')
+        raise ValueError(_ONLY_OUTSIDE)
     return started or dict.fromkeys(others if outside else (), outside)
 
 

@@ -30,7 +30,7 @@ CLEAR_JUMP = 3.0
 """Below this, the frames nearby are in fast motion."""
 RETURN = 0.65
 """A picture has come back when it differs from the old one by less than this share of the change."""
-MOST_LIKENESS = 0.55
+MOST_LIKENESS = 0.5
 MOST_LIKENESS_IN_FAST_MOTION = 0.35
 """Fast motion defeats flow, so less is asked of two pictures in the same colours."""
 SAME_COLOURS = 0.85

@@ -153,7 +153,10 @@ def test_a_table_of_the_wrong_form_is_refused_by_row_before_any_video_is_read(ta
         ("video,frame,x,y,inside\n0001,0,5,5,no", 'row 2: a "not this" point alone'),
         ("video,frame,mask\n0001,0,gone.png", r"row 2: .*gone\.png: no such file"),
         (CLEAN + "0001,0,1,,1,2,30,40", "row 6: object 1 already has a prompt on frame 0 .*row 2"),
-        (CLEAN + "0001,3,7,tern,1,2,30,40", "object 7 is 'gull' here, but 'tern'"),
+        (
+            CLEAN + "0001,3,7,tern,1,2,30,40\n0001,4,7,skua,1,2,30,40",
+            "row 7: object 7 is 'skua' here, but 'tern'",
+        ),
     ],
 )
 def test_frames_and_bounds_fail_their_video_by_row(table, text, message):
@@ -176,6 +179,13 @@ def test_detectors_boxes_are_converted_clipped_and_filtered(table, box_format, c
     text = f"video,frame,label,score,{columns}\n0001,3,cat,0.5,{numbers}\n0001,4,cat,0.49,{numbers}"
     prompts = table(text, box_format=box_format, min_score=0.5)
     assert by_frame(prompts) == {3: [Prompt(None, box=(0, 20, 60, 100), label="cat")]}
+
+
+def test_a_tracked_object_gets_the_label_that_it_has_most_often(table):
+    rows = (
+        f"0001,{frame},4,{name},0.9,1,2,30,40" for frame, name in enumerate(["bus", "truck", "truck", "car"])
+    )
+    assert table("video,frame,track_id,class,conf,x1,y1,x2,y2\n" + "\n".join(rows)).labels == {4: "truck"}
 
 
 def test_pixels_are_not_taken_for_fractions(table):

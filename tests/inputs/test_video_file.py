@@ -165,6 +165,22 @@ def test_a_broken_frame_in_mid_file_is_reported_and_shifts_nothing(tmp_path):
     assert numbers(video, 19, 21) == [18, 20]
 
 
+def test_a_hole_in_a_transport_stream_is_damage(tmp_path):
+    data = write_video(tmp_path / "a.ts", numbered_frames(120), gop=20).read_bytes()
+    middle = len(data) // 188 // 2 * 188
+    (tmp_path / "a.ts").write_bytes(data[:middle] + data[middle + 21 * 188 :])
+    assert "broken near frame" in index_video(tmp_path / "a.ts").damage
+
+
+@pytest.mark.parametrize("matrix", ["bt2020c", "YCgCo", "ICtCp"])
+def test_rare_colour_matrices_and_metadata_that_is_not_utf8_are_read(tmp_path, matrix):
+    path = write_video(
+        tmp_path / "a.mp4", numbered_frames(3), options={"x264-params": f"colormatrix={matrix}"}
+    )
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert numbers(index_video(path)) == [0, 1, 2]
+
+
 def sound_only():
     with av.open(buffer := io.BytesIO(), "w", "matroska") as container:
         stream = container.add_stream("pcm_s16le", rate=8000, layout="mono")

@@ -79,7 +79,9 @@ def test_the_cuts_do_not_depend_on_the_range_that_is_read(tmp_path):
 
 
 def test_shot_after_shot_decodes_each_frame_once(tmp_path, monkeypatch):
-    video = index_video(write_video(tmp_path / "a.mp4", np.concatenate([shot(seed, 10) for seed in range(5)])))
+    video = index_video(
+        write_video(tmp_path / "a.mp4", np.concatenate([shot(seed, 10) for seed in range(5)]))
+    )
     packets = []
     monkeypatch.setattr(heartbeat, "listener", lambda: packets.append(1))
     assert [len(list(read_shot(video, start, 50))) for start in range(0, 50, 10)] == [10] * 5

@@ -26,7 +26,7 @@ _ONE_FRAME_A_PACKET = {"h264", "hevc", "vp9", "av1", "mpeg4", "mpeg2video", "mpe
 _UNSURE_FORMATS = {"mpeg", "asf", "ogg", "rm"}
 """Their timestamps are partly guesses."""
 _INTERLACED = range(2, 6)
-"""FFmpeg's field orders. Each field of H.264 may have a packet of its own."""
+"""Among FFmpeg's field orders."""
 _EMPTY_MPEG4_BYTES = 12
 """A packet this small stands for a frame that is left out, or packed into its neighbour."""
 _MAX_REORDER = 64
@@ -66,9 +66,11 @@ def index_file(uri: str) -> VideoFile:
             raise VideoError(f"{files.public(uri)}: a frame of {problem}")
         cut_off, broken = _is_cut_off(container, stream, listed), list[int]()
         order = None if cut_off else _order_by_timestamps(container, stream, listed)
-        if order is None or order[0] != first.pts:
+        if order is None or order[0] != first.pts or _may_be_in_fields(stream, first):
             order, broken = _order_by_decoding(uri, listed)
         times_s = _times(container, stream, listed, order)
+        if listed.broken.any() and not cut_off:
+            broken = sorted({*broken, *_after_gaps(times_s, np.median(np.diff(times_s, prepend=0)))})
         if cut_off:
             whole = _frames_before_the_cut(times_s, broken)
             order, times_s = order[:whole], times_s[:whole]
@@ -90,13 +92,14 @@ def index_file(uri: str) -> VideoFile:
             orientation=orientation,
             packets=order.astype(np.int32),
             last_packet=len(listed.pts) - 1,
-            seek_points=_seek_points(listed, order),
+            seek_points=_seek_points(listed, order, broken),
         )
 
 
 def _list_packets(container: InputContainer, stream: VideoStream) -> tuple[_Packets, VideoFrame | None]:
     """Demux the whole file, and decode until the first frame comes out."""
     fields, ends = array("q"), dict[int, int]()
+    compressed = stream.codec_context.codec.canonical_name in {*_ONE_FRAME_A_PACKET, "mjpeg", "prores"}
 
     def video_packets() -> Iterator[av.Packet]:
         for packet in packets.demux(container):
@@ -107,7 +110,7 @@ def _list_packets(container: InputContainer, stream: VideoStream) -> tuple[_Pack
                 )
             if packet.stream_index == stream.index:
                 data = memoryview(packet)
-                blank = not any(data[-8:]) and not any(data[:64]) and stream.codec_context.name != "rawvideo"
+                blank = compressed and not any(data[-8:]) and not any(data[:64])
                 fields.extend(_UNKNOWN if value is None else value for value in (pts, dts, position))
                 fields.extend(
                     (packet.size, packet.is_keyframe, packet.is_discard, packet.is_corrupt or blank)
@@ -131,7 +134,6 @@ def _order_by_timestamps(container: InputContainer, stream: VideoStream, listed:
     if (
         not (name in _ONE_FRAME_A_PACKET or decoder.codec.intra_only)
         or container.format.name in _UNSURE_FORMATS
-        or (name in ("h264", "hevc") and decoder.field_order in _INTERLACED)
         or (name == "mpeg4" and listed.size.min() < _EMPTY_MPEG4_BYTES)
         or listed.broken.any()
         or not listed.key[0]
@@ -149,6 +151,12 @@ def _order_by_timestamps(container: InputContainer, stream: VideoStream, listed:
         return None
     shown = order[~listed.hidden[order]]
     return shown if len(shown) and np.diff(listed.pts[order]).all() else None
+
+
+def _may_be_in_fields(stream: VideoStream, first: VideoFrame) -> bool:
+    """Camcorders and broadcasters give each field of interlaced H.264 a packet of its own."""
+    decoder = stream.codec_context
+    return decoder.name == "h264" and (first.interlaced_frame or decoder.field_order in _INTERLACED)
 
 
 def _order_by_decoding(uri: str, listed: _Packets) -> tuple[Array, list[int]]:
@@ -202,7 +210,8 @@ def _is_cut_off(container: InputContainer, stream: VideoStream, listed: _Packets
         return True
     name = container.format.name
     if name.startswith("mov"):
-        return len(stream.index_entries) > len(listed.pts)
+        last = stream.index_entries[len(stream.index_entries) - 1]
+        return bool(last.size and last.pos > listed.position.max())
     if name == "mpegts":
         return not _ends_on_a_block(container)
     slack_s = _MISSING_END_S + 1 / float(stream.guessed_rate or _DEFAULT_FPS)
@@ -216,18 +225,25 @@ def _frames_before_the_cut(times_s: Array, broken: list[int]) -> int:
     """Among the last frames, one may be half there, and those after a lost B-frame would be misnumbered."""
     steps = np.diff(times_s)
     steady = steps[: max(len(steps) - _LAST_FRAMES, 1)].max(initial=0)
-    after_gaps = (np.flatnonzero(steps > 1.5 * steady) + 1).tolist()
-    doubtful = (frame for frame in (*broken, *after_gaps) if frame >= max(len(times_s) - _LAST_FRAMES, 1))
+    doubtful = (
+        frame
+        for frame in (*broken, *_after_gaps(times_s, steady))
+        if frame >= max(len(times_s) - _LAST_FRAMES, 1)
+    )
     return min(doubtful, default=len(times_s))
+
+
+def _after_gaps(times_s: Array, step_s: float) -> list[int]:
+    return (np.flatnonzero(np.diff(times_s) > 1.5 * step_s) + 1).tolist()
 
 
 def _ends_on_a_block(container: InputContainer) -> bool:
     return any((container.size or 0) % size == 0 for size in _BLOCK_BYTES.get(container.format.name, ()))
 
 
-def _seek_points(listed: _Packets, order: Array) -> SeekPoints:
+def _seek_points(listed: _Packets, order: Array, broken: list[int]) -> SeekPoints:
     """Keyframes that can be recognised after a seek. Reading from the file's start is always the first."""
-    frames = np.flatnonzero(listed.key[order] & (order > 0))
+    frames = np.setdiff1d(np.flatnonzero(listed.key[order] & (order > 0)), broken)
     _, first, counts = np.unique(listed.signature[listed.key], return_index=True, return_counts=True)
     frames = frames[np.isin(order[frames], np.flatnonzero(listed.key)[first[counts == 1]])]
     if len(np.unique(order)) < len(order):

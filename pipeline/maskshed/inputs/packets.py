@@ -24,7 +24,7 @@ def demux(container: InputContainer, *streams: av.stream.Stream) -> Iterator[av.
             heartbeat.beat()
             if packet.size:
                 yield packet
-    except (av.InvalidDataError, av.EOFError):
+    except av.FFmpegError:  # What the file object raises comes through as it is.
         return
 
 

@@ -107,7 +107,7 @@ class PromptTable(PromptSet):
 
 
 def _spelling(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\\", "/").removeprefix("./")
 
 
 def _why_unknown(name: str, known: list[str]) -> str:
@@ -148,7 +148,9 @@ def _checked(table: Table, box_format: str) -> pa.Table:
         **dict(zip("abcdxy", (*box, x, y), strict=True)),
         "inside": table.flags(table.first_of(*_INSIDE), default=True),
         "absent": absent,
-        "label": table.optional_text(table.first_of(*_LABEL)).combine_chunks(),
+        "label": pc.replace_substring(
+            table.optional_text(table.first_of(*_LABEL)), "\xa0", " "
+        ).combine_chunks(),
         "score": table.numbers(table.first_of(*_SCORE)),
     }
     return pa.table({name: pa.array(column, from_pandas=True) for name, column in columns.items()})

@@ -41,11 +41,15 @@ def read_shot(video: Video, start: int, stop: int, on_damage: OnDamage | None = 
 def read_marked(video: Video, start: int = 0) -> Iterator[Marked]:
     """The frames from `start` on. A few earlier ones are read too, so that later cuts do not depend on it."""
     first, damaged = max(start + 1 - CONTEXT, 0), set[int]()
-    for number, (pixels, starts_shot) in enumerate(mark_cuts(video.read(first, on_damage=damaged.add)), first):
+    for number, (pixels, starts_shot) in enumerate(
+        mark_cuts(video.read(first, on_damage=damaged.add)), first
+    ):
         if number >= start:
             yield Marked(number, pixels, starts_shot and number > start, number in damaged)
 
 
 def _resume(video: Video, start: int) -> tuple[list[Marked], Iterator[Marked]] | None:
     reading, _paused.reading = _paused.reading, None
-    return ([reading[1]], reading[2]) if reading and reading[0] is video and reading[1].number == start else None
+    return (
+        ([reading[1]], reading[2]) if reading and reading[0] is video and reading[1].number == start else None
+    )

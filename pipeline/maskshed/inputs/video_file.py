@@ -28,6 +28,9 @@ _SHORTEST_SPAN = 16
 _WORTH_KEEPING = 300
 """A decoder that is further than this from its keyframe is kept for the next read."""
 _MAX_KEPT = 4
+_BT2020_MATRIX = 9
+_UNCONVERTIBLE_MATRICES = frozenset({3, 8, *range(10, 256)})
+"""FFmpeg refuses these rare colour matrices. Masks need colours to be steady, and not true."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,8 @@ class VideoFile(Video):
                 if number >= numbers.start:
                     if damaged:
                         on_damage(number)
+                    if frame.colorspace in _UNCONVERTIBLE_MATRICES:
+                        frame.colorspace = _BT2020_MATRIX
                     yield self.orientation.apply(
                         scaler.reformat(frame, *size, "rgb24", threads=1).to_ndarray()
                     )

@@ -231,7 +231,9 @@ def _refuse_conflicts(placed: Iterable[_Placed]) -> None:
                 f"object {stored.object_id} already has a prompt on frame {stored.frame} "
                 f"({files.public(first.given.origin)}); give each object its own id",
             )
-        if stored.label and (other := labels.setdefault(stored.object_id, row)).stored.label != stored.label:
+        if stored.score is not None or not stored.label:
+            continue  # A tracker may change its mind about a label.
+        if (other := labels.setdefault(stored.object_id, row)).stored.label != stored.label:
             raise _error(
                 row.given,
                 f"object {stored.object_id} is {stored.label!r} here, but {other.stored.label!r} in "
@@ -239,11 +241,16 @@ def _refuse_conflicts(placed: Iterable[_Placed]) -> None:
             )
 
 
+def _commonest_labels(rows: list[_Stored]) -> dict[int, str]:
+    counts = Counter((row.object_id, row.label) for row in rows if row.object_id and row.label)
+    return dict(sorted(counts, key=lambda pair: (counts[pair], pair)))
+
+
 def _merged(old: list[_Stored], new: list[_Stored]) -> list[_Stored]:
     """A new mask, box or absence replaces what an object had on that frame. Points add to a box or points."""
     replaced = {(row.frame, row.object_id) for row in new if row.object_id and row.x is None}
     touched = {(row.frame, row.object_id) for row in new if row.object_id}
-    labels = {row.object_id: row.label for row in (*old, *new) if row.object_id and row.label}
+    labels = _commonest_labels(old) | _commonest_labels(new)
     kept = (
         row
         for row in old
