@@ -66,7 +66,7 @@ class Trial:
     only: Sequence[str] = ()
     """The rows to run; all, if empty."""
     every: int | None = None
-    """Take every so-manieth DAVIS clip, in place of the experiment's own choice."""
+    """Take one DAVIS clip in this many, in place of the experiment's own choice."""
     frames: int | None = None
     """Take this many frames of each, likewise."""
 

@@ -17,8 +17,11 @@ class Settings(BaseModel):
         """Raises ValueError, with one line that names it, for an unknown or invalid setting."""
         for name in values:
             if name not in cls.model_fields:
-                nearest = difflib.get_close_matches(name.lower(), cls.model_fields, n=1, cutoff=0)
-                raise ValueError(f"this method has no setting {name!r}; the nearest is {nearest[0]!r}")
+                nearest = difflib.get_close_matches(name.lower(), cls.model_fields, n=1, cutoff=0)[0]
+                known = ", ".join(cls.model_fields)
+                raise ValueError(
+                    f"this method has no setting {name!r}; the nearest is {nearest!r} (it has {known})"
+                )
         try:
             return cls.model_validate(values)
         except ValidationError as error:

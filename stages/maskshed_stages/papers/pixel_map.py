@@ -55,10 +55,8 @@ class PixelMapFilter(LabelFilter):
         return 4 * 4, 3 * 3
 
     def infer(self, observation: ColouredPixels) -> Inference:
-        return Inference(
-            self._apply_rule(observation, best_labels(self.belief), self.appearance.sum(axis=1), self.motion),
-            1,
-        )
+        labels, colour = best_labels(self.belief), self.appearance.sum(axis=1)
+        return Inference(self._apply_rule(observation, labels, colour, self.motion), sweeps=1)
 
     def measure(self, observation: ColouredPixels, labels: Array) -> tuple[Array, Array]:
         count = len(self.motion)
@@ -108,7 +106,7 @@ class PixelMapFilter(LabelFilter):
 
     def _split(self, observation: ColouredPixels) -> None:
         """Section 3.1: a mixture over the pixels of no prompted object, then the rule until it settles."""
-        from scipy.optimize import linear_sum_assignment  # Slow to import, and only a search needs it.
+        from scipy.optimize import linear_sum_assignment  # Slow to import, and only the filter needs it.
 
         layers = np.array([self.label_of(object_id) for object_id in self._layer_ids.tolist()])
         labels = best_labels(self.belief)

@@ -1,5 +1,6 @@
 """What every observation has: sites, which are regions or single pixels, and where prompts fall on them."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,7 +14,7 @@ LEAST_BOX_FILL = 0.25
 
 
 @dataclass(frozen=True)
-class Sites:
+class Sites(ABC):
     seed_reach: ClassVar[int] = 0
     """A point seeds the sites within this many working pixels."""
 
@@ -24,13 +25,14 @@ class Sites:
     """False on a pass's first frame, which has no motion evidence."""
 
     @property
+    @abstractmethod
     def regions(self) -> Array:
-        raise NotImplementedError
+        """The site of each working pixel."""
 
     @property
+    @abstractmethod
     def area(self) -> Array:
         """(S,), in working pixels."""
-        raise NotImplementedError
 
     @property
     def scale(self) -> Array:
