@@ -1,9 +1,6 @@
-"""What the cost and scale benchmarks share: the yardstick, clips of any length, and whole-run accounting.
+"""What the cost and scale benchmarks share: the yardstick, clips of any length, and accounting on Linux."""
 
-Linux only: it adopts the processes that Ray orphans, so that their CPU time is counted too.
-"""
-
-import ctypes
+import itertools
 import json
 import os
 import subprocess
@@ -18,8 +15,8 @@ import av
 import cv2
 import psutil
 
-_PR_SET_CHILD_SUBREAPER = 36
-_SAMPLE_S = 0.25
+_SAMPLE_S = 0.05
+_SAMPLES_A_SURVEY = 10
 _RUN = """
 import json, sys, time
 import maskshed, psutil
@@ -96,33 +93,33 @@ def run_segment(cpus: int, memory: bool = False, **options: Any) -> Run:
 
 
 def run_python(arguments: list[str], cpus: int, memory: bool = False) -> Usage:
-    """Sampling memory takes CPU time from the run, so ask for one or the other."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    cores = sorted(os.sched_getaffinity(0))[:cpus]
-    before, began = os.times(), time.monotonic()
+    """Ray does not wait for its workers, so the kernel forgets their CPU time when they end: it is sampled.
+
+    Sampling memory as well takes enough from the run to spoil its wall time.
+    """
+    cores, began = sorted(os.sched_getaffinity(0))[:cpus], time.monotonic()
     child = subprocess.Popen(
         [sys.executable, *arguments],
         stdout=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: os.sched_setaffinity(0, cores),
     )
-    actors_s, peak = dict[int, float](), 0
-    while True:
+    seconds, actors, peak = dict[psutil.Process, float](), set[psutil.Process](), 0
+    for sample in itertools.count():
         with suppress(subprocess.TimeoutExpired):
             output = child.communicate(timeout=_SAMPLE_S)[0]
             break
-        total = 0
-        for process in psutil.Process().children(recursive=True):
+        survey, size = sample % _SAMPLES_A_SURVEY == 0, 0
+        if survey:
+            processes = psutil.Process().children(recursive=True)
+        for process in processes:
             with suppress(psutil.Error):
-                total += process.memory_full_info().pss if memory else 0
-                if "FilterActor" in "".join(process.cmdline()[:1]):
-                    actors_s[process.pid] = sum(process.cpu_times()[:2])
-        peak = max(peak, total)
-    wall_s = time.monotonic() - began
-    with suppress(ChildProcessError):
-        while True:
-            os.wait()
+                seconds[process] = sum(process.cpu_times()[:2])
+                if survey and "FilterActor" in "".join(process.cmdline()[:1]):
+                    actors.add(process)
+                size += process.memory_full_info().pss if survey and memory else 0
+        peak = max(peak, size)
     if child.returncode:
         raise SystemExit(f"the run ended with {child.returncode}")
-    cpu_s = sum(os.times()[2:4]) - sum(before[2:4])
-    return Usage(wall_s, cpu_s, sum(actors_s.values()), peak, output)
+    actors_s = sum(seconds[actor] for actor in actors)
+    return Usage(time.monotonic() - began, sum(seconds.values()), actors_s, peak, output)

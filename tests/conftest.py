@@ -2,8 +2,6 @@ import os
 import subprocess
 import sys
 import uuid
-from contextlib import nullcontext
-from unittest import mock
 
 import pytest
 
@@ -43,9 +41,9 @@ def shared_ray():
 @pytest.fixture
 def without_ray():
     """`maskshed.segment` carries out its orders in this process, one after another."""
-    from runs import LocalDriver
+    from runs import local_orders
 
-    with mock.patch.multiple("maskshed.segmenting", Driver=LocalDriver, connect=lambda *_: nullcontext()):
+    with local_orders():
         yield
 
 

@@ -3,7 +3,8 @@
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -32,6 +33,10 @@ class LocalDriver:
                     on_tick()
             except VideoError as error:
                 self.schedule.failed(ticket, str(error))
+
+
+def local_orders():
+    return mock.patch.multiple("maskshed.segmenting", Driver=LocalDriver, connect=lambda *_: nullcontext())
 
 
 def edited(lengths, size=SIZE):

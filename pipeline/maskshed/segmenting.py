@@ -13,7 +13,7 @@ from maskshed.errors import UsageError
 from maskshed.inputs import files
 from maskshed.inputs.files import Location
 from maskshed.inputs.manifests import read_manifest
-from maskshed.inputs.moments import parse_moment
+from maskshed.inputs.moments import Moment, parse_moment
 from maskshed.inputs.prompts import open_prompts
 from maskshed.inputs.sources import Source, find_sources
 from maskshed.run.adding import as_stored
@@ -94,7 +94,7 @@ def segment(
         sources, choices = as_stored(store, sources, choices)
     job = Job(choices, _method(choices), discover or prompt_set is None, add, overwrite, tuning or Tuning())
     _check_options(job, prompted=prompt_set is not None)
-    first, last = (None if moment is None else parse_moment(moment) for moment in (start, end))
+    first, last = _range(start, end)
     if prompt_set:
         prompt_set.check_videos(sources)
     tally = Tally(videos_total=sum(1 for _ in sources))
@@ -128,6 +128,14 @@ def _listed(value: Any) -> list[Any]:
         return list(value) if len(value.shape) == 2 and value.shape[1] <= 4 else [value]
     items = list(value)
     return [value] if items and isinstance(items[0], Real) else items
+
+
+def _range(start: int | str | None, end: int | str | None) -> tuple[Moment | None, Moment | None]:
+    first, last = (None if moment is None else parse_moment(moment) for moment in (start, end))
+    for low, high in [(first.frame, last.frame), (first.seconds, last.seconds)] if first and last else []:
+        if low is not None and high is not None and high <= low:
+            raise UsageError(f"--end {end} must lie after --start {start}")
+    return first, last
 
 
 def _method(choices: Choices) -> Method:

@@ -7,12 +7,14 @@ The Ray started here listens on loopback alone, wants a token, and contacts noth
 import logging
 import os
 import secrets
-import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from unittest import mock
 
 import psutil
@@ -20,7 +22,9 @@ import ray
 from ray._private import ray_constants
 from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
+from ray._private.utils import get_num_cpus
 
+from maskshed.cluster import janitor as janitor_script
 from maskshed.errors import MaskshedError
 
 ENVIRONMENT = {
@@ -31,6 +35,16 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+SYSTEM_CONFIG = {
+    # With no dashboard, nothing would read these.
+    "enable_metrics_collection": False,
+    "enable_timeline": False,
+    "event_stats": False,
+    "task_events_report_interval_ms": 0,
+}
+WORKERS_A_CPU = 2
+"""An order waits in one worker while its task runs in another. Ray would end them whenever they idle."""
+_CLOSE_WAIT_S = 3
 LONGEST_TEMPORARY_FOLDER = 25
 """Ray puts its sockets some 80 bytes below this folder, and a socket's path holds 107."""
 
@@ -49,7 +63,7 @@ def connect(cpus: int | None = None, address: str | None = None) -> Iterator[boo
         with _joined(address):
             yield False
     else:
-        with _embedded(cpus):
+        with _embedded(cpus or _usable_cpus()):
             yield True
 
 
@@ -57,7 +71,7 @@ def connect(cpus: int | None = None, address: str | None = None) -> Iterator[boo
 def confined() -> Iterator[None]:
     """Any Ray node started within the block keeps to loopback.
 
-    The private names that this needs are all here, and `mock.patch` fails loudly if one is gone.
+    This takes some of Ray's private names. `mock.patch` fails loudly if one is gone.
     """
     with ExitStack() as stack:
         stack.callback(reset_auth_token_state)
@@ -66,9 +80,7 @@ def confined() -> Iterator[None]:
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         reset_auth_token_state()
-        # The API server is what probes for a cloud. The two monitors would only cost time.
-        for process in ("start_api_server", "start_monitor", "start_log_monitor"):
-            stack.enter_context(mock.patch.object(Node, process, lambda *_, **__: None))
+        stack.enter_context(_without("start_api_server"))  # This is what probes for a cloud.
         yield
 
 
@@ -85,38 +97,83 @@ def _joined(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _embedded(cpus: int | None) -> Iterator[None]:
+def _embedded(cpus: int) -> Iterator[None]:
     parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     folder = tempfile.mkdtemp(prefix="ray", dir=parent if len(parent) <= LONGEST_TEMPORARY_FOLDER else "/tmp")
     with ExitStack() as stack:
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         if threading.current_thread() is threading.main_thread():
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         stack.enter_context(confined())
-        stack.callback(_shut_down, folder)
-        ray.init(
-            address="local",
-            num_cpus=cpus,
-            resources={"TPU": 0},  # Counting TPUs asks a metadata address.
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-            _temp_dir=folder,
-        )
+        janitor = stack.enter_context(_Janitor(folder))
+        stack.callback(_shut_down, janitor)
+        with _without("start_monitor"), _without("start_log_monitor"), _waiting_closely():
+            ray.init(
+                address="local",
+                num_cpus=cpus,
+                resources={"TPU": 0},  # Counting TPUs asks a metadata address.
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                _temp_dir=folder,
+                _system_config=SYSTEM_CONFIG | {"num_workers_soft_limit": WORKERS_A_CPU * cpus + 1},
+            )
+        janitor.take_note()
         yield
 
 
-def _shut_down(folder: str) -> None:
-    """End the processes that were started for `folder`, and their workers, which Ray lets linger."""
-    processes = []
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            if any(folder in argument for argument in child.cmdline()):
-                processes += [child, *child.children(recursive=True)]
-    # There is nothing to save, and a graceful end takes over a second.
+def _without(step: str) -> AbstractContextManager[object]:
+    return mock.patch.object(Node, step, lambda *_, **__: None)
+
+
+def _waiting_closely() -> AbstractContextManager[object]:
+    """Ray looks only once a second for the node that it has started."""
+    start = Node.start_ray_processes
+
+    def start_and_wait(node: Node) -> None:
+        start(node)
+        deadline = time.monotonic() + _CLOSE_WAIT_S
+        while not node.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    return mock.patch.object(Node, "start_ray_processes", start_and_wait)
+
+
+def _usable_cpus() -> int:
+    """Ray heeds a container's quota, but not the cores that `taskset` or a batch scheduler allows."""
+    quota = max(int(get_num_cpus(override_docker_cpu_warning=True)), 1)
+    return min(quota, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else quota
+
+
+class _Janitor(subprocess.Popen[str]):
+    def __init__(self, folder: str) -> None:
+        command = [sys.executable, "-P", janitor_script.__file__, folder]
+        quiet = subprocess.DEVNULL
+        super().__init__(
+            command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, text=True, start_new_session=True
+        )
+        self._folder = folder
+
+    def take_note(self) -> None:
+        """Of the children of this process that were started for the folder."""
+        for child in psutil.Process().children():
+            with suppress(psutil.Error):
+                if child.pid != self.pid and any(self._folder in word for word in child.cmdline()):
+                    print(child.pid, file=self.stdin, flush=True)
+
+    def sweep(self) -> None:
+        if self.returncode is None:
+            self.take_note()
+            self.communicate()
+
+
+def _shut_down(janitor: _Janitor) -> None:
+    """There is nothing to save, and Ray's own graceful end takes over a second."""
     kill_all = Node.kill_all_processes
-    with mock.patch.object(Node, "kill_all_processes", lambda node, **_: kill_all(node, check_alive=False)):
+
+    def sweep_first(node: Node, **_: object) -> None:
+        janitor.sweep()
+        kill_all(node, check_alive=False)
+
+    with mock.patch.object(Node, "kill_all_processes", sweep_first):
         ray.shutdown()
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
+    janitor.sweep()  # If the start was interrupted, Ray knows of no node to end.

@@ -72,7 +72,7 @@ class Begin:
             plan = make_plan(job, self.entry)
         plan.work.begin(identity(plan.record))
         short = len(plan.span) < 2 * tuning.stretch_frames
-        if (short and self.crowded) or len(plan.span) <= tuning.chunk_frames:
+        if (short and self.crowded) or len(plan.span) <= 2 * tuning.chunk_frames:
             runner = run_here
         stretch = Stretch(job, plan, plan.span if short else plan.span[:1], runner)
         stretch.journal.checkpoint.clock.add(clock)

@@ -85,9 +85,6 @@ class Schedule:
         video.running += 1
         return video.waiting.popleft()
 
-    def is_empty(self) -> bool:
-        return not self._videos and not self._has_next()
-
     def advanced(self, ticket: Ticket, report: Advanced) -> None:
         video = ticket.video
         assert video is not None
@@ -136,7 +133,7 @@ class Schedule:
         assert ticket.video is not None
         source = public(ticket.video.entry.source.uri)
         if ticket.failures >= ATTEMPTS:
-            return self.failed(ticket, f"{source}: {cause}, each time it was tried")
+            return self.failed(ticket, f"{cause}, each time it was tried")
         log.info("%s: %s; going on from its last checkpoint", source, cause)
         ticket.video.running -= 1
         ticket.video.waiting.appendleft(ticket)
@@ -145,6 +142,8 @@ class Schedule:
         video = ticket.video
         assert video is not None
         video.failed = True
+        if (source := public(video.entry.source.uri)) not in error:
+            error = f"{source}: {error}"
         self._videos.remove(video)
         self._publish(video.entry.work.seal(video.entry.record(self._job, "failed", error)))
 
