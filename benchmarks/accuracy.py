@@ -1,9 +1,9 @@
-"""J and F of the stored masks on a folder in DAVIS's layout: DATA/videos/NAME.mp4 and DATA/truth/NAME/00000.png.
+"""J and F of the stored masks, on DATA/videos/NAME.mp4 with true masks in DATA/truth/NAME/00000.png.
 
     python benchmarks/accuracy.py DATA [--prompt mask box ...] [--method NAME] [--folds FOLDER]
 
-The shipped parameters of `fast` have seen DAVIS's training clips. To score on those, give --folds: a folder of
-fold0.zip to fold2.zip, each from `maskshed fit --hold-out` with that number.
+The shipped parameters of `fast` have seen DAVIS's training clips. To score on those, give --folds: a folder
+of fold0.zip to fold2.zip, each from `maskshed fit --hold-out` with that number.
 """
 
 import argparse

@@ -76,7 +76,7 @@ class Learner:
             )
         self._module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._rate = torch.zeros((), device=device)
-        halved = device.type == "cuda" or getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16")
+        halved = device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
         self._precision = torch.bfloat16 if halved else torch.float32
         self._optimiser = Optimiser(self._module.parameters(), self._rate)
         side, planes = SIDES[role], INPUT_PLANES[role]
@@ -172,7 +172,8 @@ def field_loss(output: Tensor, truth: Tensor, inside: Tensor, missed: Tensor) ->
         pooling = belief.square() + EVERYWHERE
     confidence = total(pooling * quality) / total(pooling)
     doubt = functional.binary_cross_entropy_with_logits(confidence, overlap, reduction="none")
-    return (0.6 * entropy / (union.detach() + 40) + overlap_loss + 0.3 * doubt).mean()
+    # The logarithm keeps hopeless samples, such as a wrong object, from drowning the rest.
+    return (0.7 * torch.log1p(entropy / (union.detach() + 40)) + overlap_loss + 0.2 * doubt).mean()
 
 
 def _recorded(step: Callable[[], None]) -> Callable[[], None]:

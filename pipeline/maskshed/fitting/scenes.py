@@ -34,7 +34,7 @@ class Shot:
 
 def compose(clips: Sequence[Footage], length: int, random: Generator, still_share: float) -> Iterator[Shot]:
     """`still_share` of the scenes show one frame of their clip, as if all in it stood still."""
-    clip = clips[random.integers(len(clips))]
+    clip = clips[int(random.integers(len(clips)))]
     size = SIZES[random.integers(len(SIZES))]
     still = random.random() < still_share
     times = playhead(clip, np.zeros(length) if still else clock(length, random), random)
@@ -49,6 +49,8 @@ def compose(clips: Sequence[Footage], length: int, random: Generator, still_shar
         sprites.append(random_sprite(clips, clip, crossed, cameras if still else None, size, random))
     finish = _Finish(length, size, random)
     frames, masks = clip.arrays()
+    if still and random.random() < 0.2:
+        frames, masks = (np.broadcast_to(a, (len(frames), *a.shape)) for a in _backdrop(frames[0], random))
     for t, (time, camera) in enumerate(zip(times, cameras, strict=True)):
         frame = cv2.warpAffine(frames[time], camera, size[::-1], borderMode=cv2.BORDER_REFLECT)
         labels = cv2.warpAffine(masks[time], camera, size[::-1], None, cv2.INTER_NEAREST, cv2.BORDER_REFLECT)
@@ -61,6 +63,17 @@ def compose(clips: Sequence[Footage], length: int, random: Generator, still_shar
             sprite.draw(t, frame, labels, label)
             moved += [label] * int(sprite.moving[t])
         yield Shot(finish(t, frame), labels, tuple(moved))
+
+
+def _backdrop(frame: Array, random: Generator) -> tuple[Array, Array]:
+    """A plain wall or a noise pattern of a frame's size, and its empty labels."""
+    height, width = frame.shape[:2]
+    grain = log_uniform(2, 200, random)
+    noise = random.normal(0, log_uniform(1, 50, random), (int(height / grain) + 1, int(width / grain) + 1, 3))
+    coarse = np.clip(noise + random.uniform(40, 220) + random.normal(0, 15, 3), 0, 255).astype(np.uint8)
+    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC), np.zeros(
+        (height, width), np.uint8
+    )
 
 
 def _cameras(clip: Footage, times: Array, size: tuple[int, int], random: Generator, calm: float) -> Array:

@@ -111,10 +111,10 @@ def random_sprite(
     )
     resting = route == "rest" and cameras is not None
     time = 0 * time if resting else time
-    clip = host if kind == "twin" else clips[random.integers(len(clips))]
+    clip = host if kind == "twin" else clips[int(random.integers(len(clips)))]
     if kind in ("object", "twin"):
         times = playhead(clip, time, random)
-        cutout, radius = (lambda t: clip.cutout(times[t])), float(np.median(clip.radii[times]))
+        cutout, radius = (lambda t: clip.cutout(int(times[t]))), float(np.median(clip.radii[times]))
     else:
         shape = _shape(clip, random, post=kind == "post")
         cutout, radius = (lambda _: shape), 70.0

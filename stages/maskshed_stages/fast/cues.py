@@ -16,7 +16,7 @@ from maskshed_stages.fast.matching import match_bank, match_window
 from maskshed_stages.fast.motion import displacement, fit_motion, motion_field, pull, shift
 from maskshed_stages.fast.observe import LOOK, TEXTURE, Observation
 from maskshed_stages.fast.picture import CELL
-from maskshed_stages.fast.subject import Subject
+from maskshed_stages.fast.subject import ANCHOR, Subject
 from maskshed_stages.fast.window import Window
 from maskshed_stages.kernel import kernel
 from maskshed_stages.records import Array
@@ -25,10 +25,10 @@ GROUP_SIZES = {
     "inside": 1,
     "texture": TEXTURE + 3,
     "stir": 9,
-    "shape": 6,
+    "shape": 7,
     "status": 8,
     "motion": 7,
-    "colour": 2,
+    "colour": 3,
     "previous": 9,
     "older": 12,
     "anchor": 4,
@@ -43,6 +43,8 @@ CUES = sum(GROUP_SIZES.values())
 LIMIT = 3.0
 """Cues are clipped to this size."""
 FLOW_NOISE = 0.03
+RARE = 2e-4
+"""The share that a histogram allows a colour that it has not seen."""
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,7 @@ def describe(
     _shape(group["shape"], subject, sighting, carried, jumped, places, rivals)
     group["status"][:] = np.array(_status(subject, fresh))[:, None, None]
     own, around = _motion(group["motion"], seen, window, flow, carried, rivals)
-    bins = window.of(seen.colour_bin)
-    for model, (inside, beside) in enumerate(subject.colours):
-        group["colour"][model] = 0.5 * np.log((inside + 2e-4) / (beside + 2e-4))[bins]
+    _colour(group["colour"], subject, window.of(seen.colour_bin), window.of(rivals))
     if not fresh:
         _recall(group["previous"], group["older"], subject, scene, window, flow, jumped, around)
     if banks:
@@ -179,8 +179,9 @@ def _shape(
     out[2] = pull(subject.belief, jumped, window.top, window.left)
     out[3] = pull(subject.shape, to_shape, window.top, window.left)
     out[4] = window.of(rivals)
-    out[:5] *= 2.5
-    out[5] = np.log(length(places) + 0.3)
+    out[5] = window.of(subject.foreign)
+    out[:6] *= 2.5
+    out[6] = np.log(length(places) + 0.3)
 
 
 def _status(subject: Subject, fresh: bool) -> list[float]:
@@ -210,6 +211,15 @@ def _motion(
     np.log(out[3:] + FLOW_NOISE, out=out[3:])
     out[3:] = out[3:] * 0.6 + 1
     return own, around
+
+
+def _colour(out: Array, subject: Subject, bins: Array, rivals: Array) -> None:
+    """Log likelihood ratios against the surroundings, by both models, and against the rivals nearby."""
+    for model, (inside, beside) in enumerate(subject.colours):
+        out[model] = 0.5 * np.log((inside + RARE) / (beside + RARE))[bins]
+    if (crowd := float(rivals.sum())) > 1:
+        theirs = np.bincount(bins.ravel(), rivals.ravel() / crowd, subject.colours.shape[-1])
+        out[2] = 0.5 * np.log((subject.colours[ANCHOR, 0] + RARE) / (theirs + RARE))[bins]
 
 
 def _recall(

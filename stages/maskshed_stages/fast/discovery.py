@@ -36,7 +36,7 @@ OTHER_MOTION = 0.4
 
 def follow_foreground(foreground: Subject, scene: Scene, judge: Judge, allowed: Array) -> None:
     window, nothing = Window(0, 0, *allowed.shape), np.zeros_like(allowed)
-    foreground.coast(scene.seen)
+    foreground.coast(scene.seen, scene.history)
     cues, motion = describe(
         foreground, scene, Sighting(window, np.zeros(2), foreground.ghost), nothing, banks=False
     )

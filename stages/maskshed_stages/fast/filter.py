@@ -1,5 +1,6 @@
 """The filter of `fast`: locate each object, describe its window, judge the cues, compete, learn."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -13,12 +14,12 @@ from maskshed_stages.fast.cues import Scene, describe
 from maskshed_stages.fast.hints import Hint
 from maskshed_stages.fast.history import History
 from maskshed_stages.fast.judge import Judge, Verdict, compete
-from maskshed_stages.fast.locate import Sighting, locate
+from maskshed_stages.fast.locate import SEEK_BY_ANCHOR, Sighting, locate
 from maskshed_stages.fast.motion import pull
 from maskshed_stages.fast.observe import Observation, Still
 from maskshed_stages.fast.picture import grid_shape
 from maskshed_stages.fast.regions import region_shares
-from maskshed_stages.fast.subject import Subject
+from maskshed_stages.fast.subject import DOUBTFUL, Subject
 from maskshed_stages.fast.window import Window, bounds
 from maskshed_stages.method import Filter
 from maskshed_stages.records import CERTAIN, Array, Beliefs, Handover, Prompt, Search, State
@@ -27,6 +28,8 @@ SEED_ROUNDS = 3
 """A box or a point becomes a belief, from which models are made, which give a better belief, and so on."""
 LONG_HIDDEN, LONG_HIDDEN_EVERY = 32, 3
 """An object hidden for so many frames is only sought on every so many."""
+SURER = 0.1
+"""How much more confident the filter must be of another place, to leave what it has followed."""
 UNKNOWN = np.full(2, np.nan)
 
 Record = TypeVar("Record", Subject, History)
@@ -83,19 +86,21 @@ class FastFilter(Filter):
 
     def _match(self, prompts: Sequence[Prompt], seen: Observation) -> dict[int, Prompt]:
         """The prompts to act on by id, each with a subject."""
-        known, chosen = {subject.object_id: subject for subject in self.subjects}, {}
+        known = {subject.object_id: subject for subject in self.subjects}
+        chosen: dict[int, Prompt] = {}
         for prompt in prompts:
-            assert prompt.object_id is not None
-            subject = known.get(prompt.object_id)
+            object_id = prompt.object_id
+            assert object_id is not None
+            subject = known.get(object_id)
             if subject is None:
-                self.subjects.append(Subject.blank(prompt.object_id, seen.look.shape[1:]))
-                self._next_id = max(self._next_id, prompt.object_id + 1)
+                self.subjects.append(Subject.blank(object_id, seen.look.shape[1:]))
+                self._next_id = max(self._next_id, object_id + 1)
             elif prompt.estimated and not subject.hidden:
                 # What the filter has followed is a better start than a guess made without it.
                 if not (prompt.box or prompt.points):
                     continue
                 prompt = dataclasses.replace(prompt, mask=None, estimated=False)
-            chosen[prompt.object_id] = prompt
+            chosen[object_id] = prompt
         return chosen
 
     def _follow(self, scene: Scene, prompts: dict[int, Prompt]) -> dict[int, Array]:
@@ -109,8 +114,7 @@ class FastFilter(Filter):
         judged: list[tuple[Subject, Verdict, Array]] = []
         for subject, own in zip(self.subjects, carried, strict=True):
             prompt, rivals = prompts.get(subject.object_id), np.clip(crowd - own, 0, 1)
-            subject.coast(seen)
-            subject.slow = pull(subject.slow, seen.flow, 0, 0)
+            subject.coast(seen, scene.history)
             if prompt and (prompt.absent or prompt.mask is not None):
                 _take_mask(subject, seen, prompt)
                 free = np.maximum(free - subject.belief, 0)
@@ -119,9 +123,7 @@ class FastFilter(Filter):
             elif subject.anchor_area and (
                 subject.hidden < LONG_HIDDEN or subject.hidden % LONG_HIDDEN_EVERY == 0
             ):
-                sighting = locate(subject, seen, scene.history, rivals, [])
-                cues, motion = describe(subject, scene, sighting, rivals)
-                judged.append((subject, self._judge("track", cues, sighting.window, subject), motion))
+                judged.append((subject, *self._track(subject, scene, rivals)))
             else:
                 subject.update(seen, 0 * free, UNKNOWN)
             if prompt:
@@ -137,6 +139,25 @@ class FastFilter(Filter):
             if subject.object_id in prompts and not (subject.exact or subject.hidden):
                 subject.anchor(seen, belief)
         return motions
+
+    def _track(self, subject: Subject, scene: Scene, rivals: Array) -> tuple[Verdict, Array]:
+        """Judge the object where it is expected. If that is doubtful, judge the likeliest other place too."""
+
+        def judged(view: Subject, shunned: Array) -> tuple[Verdict, Array]:
+            sighting = locate(view, scene.seen, scene.history, shunned, [])
+            cues, motion = describe(view, scene, sighting, rivals)
+            return self._judge("track", cues, sighting.window, view), motion
+
+        here, motion = judged(subject, rivals)
+        if here.confidence < DOUBTFUL and not (subject.hidden or subject.found) and subject.age % 3 == 0:
+            lost = copy.deepcopy(subject)
+            lost.forget()
+            lost.hidden = SEEK_BY_ANCHOR
+            there, _ = judged(lost, rivals + subject.belief)
+            if there.confidence > here.confidence + SURER and there.logits.max() > 0:
+                subject.forget()
+                return there, UNKNOWN
+        return here, motion
 
     def _take_hint(
         self, subject: Subject, scene: Scene, rivals: Array, hint: Hint
@@ -203,7 +224,6 @@ class FastFilter(Filter):
                 )
                 self._allowed[ignored > 0] = 0
         self.foreground = self.foreground or Subject.blank(0, grid)
-        self.foreground.slow = pull(self.foreground.slow, scene.seen.flow, 0, 0)
         if scene.history.frames == 0:
             self.foreground.update(scene.seen, 0 * self._allowed, UNKNOWN)
         else:
@@ -278,7 +298,9 @@ def _take_mask(subject: Subject, seen: Observation, prompt: Prompt) -> None:
 
 def _own(seen: Observation) -> Observation:
     """A copy whose arrays are writable and pin no shared memory. Kernels compile anew for read-only ones."""
-    arrays = {name: value.copy() for name, value in vars(seen).items() if isinstance(value, np.ndarray)}
+    arrays: dict[str, Any] = {
+        name: value.copy() for name, value in vars(seen).items() if isinstance(value, np.ndarray)
+    }
     return dataclasses.replace(seen, **arrays)
 
 

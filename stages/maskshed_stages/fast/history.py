@@ -26,13 +26,17 @@ class History:
     stir: Array
     """(4, rows, columns): running means, carried by the flow, of the flow against the camera's (x, y and
     length) and of the error that the camera's motion leaves."""
+    unbroken: Array
+    """How surely each cell shows what it flowed from, and not something uncovered or new to the frame."""
     frames: int = 0
 
     @classmethod
     def begin(cls, seen: Observation) -> "History":
         grid = seen.look.shape[1:]
         trails, stir = np.zeros((2, 2, *grid), np.float32), np.zeros((4, *grid), np.float32)
-        return cls(seen.look, np.stack([seen.look] * 2), trails, np.zeros((2, 2, 3)), stir)
+        return cls(
+            seen.look, np.stack([seen.look] * 2), trails, np.zeros((2, 2, 3)), stir, np.ones(grid, np.float32)
+        )
 
     def advance(self, seen: Observation) -> None:
         """Bring the trails and running means to a new frame."""
@@ -43,6 +47,14 @@ class History:
             for axis in range(2):
                 self.trails[slot, axis] = seen.flow[axis] + pull(self.trails[slot, axis], seen.flow, 0, 0)
         own = seen.flow - motion_field(seen.camera, 0, 0, *seen.flow.shape[1:])
+        rows, columns = own.shape[1:]
+        across = np.abs(
+            seen.flow[0] + np.linspace(0.5, columns - 0.5, columns, dtype=np.float32) - columns / 2
+        )
+        down = np.abs(seen.flow[1].T + np.linspace(0.5, rows - 0.5, rows, dtype=np.float32) - rows / 2).T
+        self.unbroken = np.clip(1.5 - seen.texture[0] / 2, 0, 1) * (
+            (across < columns / 2) & (down < rows / 2)
+        )
         rate = max(STIR_RATE, 1 / self.frames)
         for plane, now in enumerate((own[0], own[1], length(own), seen.texture[1] - seen.texture[0])):
             self.stir[plane] = (1 - rate) * pull(self.stir[plane], seen.flow, 0, 0) + rate * now

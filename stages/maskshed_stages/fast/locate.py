@@ -18,6 +18,9 @@ JUMP_REACH = 16
 """Cells around its expected place in which an object is sought, as flow loses small, fast things."""
 JUMP_COST = 0.004
 FAINT = 0.15
+SEEK_BY_ANCHOR = 5
+"""A hidden object is sought where it coasts to, by its running model, where it coasts to, by its anchor, and
+so on in turn. This is one count of hidden frames on which it is the anchor's turn."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,9 @@ def locate(
         )
         boxes += [box for box in (last and moved(last, jump), carried) if box]
     elif subject.hidden > 2 and subject.hidden % 2:
-        ghost = _search(subject, seen, rivals, ANCHOR if subject.hidden % 4 == 1 else RUNNING)
+        ghost = _search(
+            subject, seen, rivals, ANCHOR if subject.hidden % 4 == SEEK_BY_ANCHOR % 4 else RUNNING
+        )
     whole = bounds(subject.shape > 0.5 * subject.shape.max())
     if whole:
         boxes.append(moved(whole, ghost - subject.shape_centre))
@@ -67,7 +72,9 @@ def _search(subject: Subject, seen: Observation, rivals: Array, model: int) -> A
     costs = match_template(seen.look, template, subject.radius, 0, 0, window.height, window.width)
     inside, beside = subject.colours[model][:, seen.colour_bin]
     side = int(subject.radius) | 1
-    unlike = cv2.blur(rivals + (beside + 1e-4) / (inside + beside + 2e-4), (side, side))
+    unlike = cv2.blur(
+        rivals + 0.4 * subject.foreign + (beside + 1e-4) / (inside + beside + 2e-4), (side, side)
+    )
     return _least(costs + 0.5 * unlike, window)
 
 

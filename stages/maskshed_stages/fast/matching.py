@@ -109,8 +109,8 @@ def match_window(
                 voters[i] += weight
     for y in range(height):
         for x in range(width):
-            i = np.uint32(y * stride + x)
-            out[0, y, x], out[1, y, x], out[2, y, x] = inside[i], beside[i], votes[i] / voters[i]
+            at = np.uint32(y * stride + x)
+            out[0, y, x], out[1, y, x], out[2, y, x] = inside[at], beside[at], votes[at] / voters[at]
 
 
 @vector_kernel

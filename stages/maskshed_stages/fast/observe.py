@@ -51,7 +51,7 @@ class Observation:
 
 @dataclass(frozen=True)
 class Still:
-    """A frame like the one before it, which is observed only if the filter or `finish` turns out to need it."""
+    """A frame like the one before it, which is observed only if a later stage turns out to need it."""
 
     previous: Picture
     current: Picture
@@ -159,7 +159,7 @@ def flow_sources(before_regions: Array, flow: Array) -> Array:
         for x in range(width):
             column = min(max(np.int32(np.float32(x) + flow[y, x, 0] + half), 0), width - 1)
             row = min(max(np.int32(np.float32(y) + flow[y, x, 1] + half), 0), height - 1)
-            sources[y, x] = before_regions[np.uint32(row), np.uint32(column)]
+            sources[y, x] = before_regions[np.uint32(row), np.uint32(column)]  # type: ignore
     return sources
 
 

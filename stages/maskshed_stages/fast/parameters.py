@@ -43,10 +43,13 @@ class Parameters:
                     raise ValueError(
                         f"{path} has version {about['version']}, not {VERSION}: run `maskshed fit` again"
                     )
-                return cls({role: archive.read(f"{role}.onnx") for role in ROLES}, about)
+                graphs = {role: archive.read(f"{role}.onnx") for role in ROLES}
+            for graph in graphs.values():
+                _network(graph)
+            return cls(graphs, about)
         except OSError as error:
             raise ValueError(f"{path} cannot be read: {error.strerror}") from error
-        except (zipfile.BadZipFile, KeyError, json.JSONDecodeError) as error:
+        except (zipfile.BadZipFile, KeyError, json.JSONDecodeError, cv2.error) as error:
             raise ValueError(f"{path} is not a parameters file from `maskshed fit`") from error
 
     def to_bytes(self) -> bytes:
@@ -64,12 +67,16 @@ class Parameters:
 
     def run(self, role: str, planes: Array) -> Array:
         """One network's output planes for (planes, height, width) float32 input."""
-        digest, network = getattr(_loaded, role, (None, None))
-        if digest != self.digest:
-            network = cv2.dnn.readNetFromONNX(np.frombuffer(self.graphs[role], np.uint8))
-            setattr(_loaded, role, (self.digest, network))
+        loaded = vars(_loaded)
+        if role not in loaded or loaded[role][0] != self.digest:
+            loaded[role] = self.digest, _network(self.graphs[role])
+        network = loaded[role][1]
         network.setInput(planes[None])
         return network.forward()[0]
+
+
+def _network(graph: bytes) -> cv2.dnn.Net:
+    return cv2.dnn.readNetFromONNX(np.frombuffer(graph, np.uint8))
 
 
 @cache

@@ -45,7 +45,7 @@ class Pixels:
         fine = resize(picture.luma, 2 * height, 2 * width)
         return cls(
             *(
-                np.require(a, requirements="CW")
+                np.require(a, requirements=["C", "W"])
                 for a in (seen.regions, picture.colour, fine, seen.region_colour)
             )
         )
@@ -87,12 +87,14 @@ def refine(
     if not probability.any():
         return [Patch.empty()] * len(probability)
     pixels = Pixels.of(picture, seen)
-    scores = []
+    scores: list[Patch | None] = []
     for row in probability:
         belief = row.reshape(pixels.region_colour.shape[1:]) * np.float32(1 / CERTAIN)
         band = Band.of(belief, pixels.regions)
         scores.append(
-            band and _at_full_size(_scores(parameters, pixels, belief, band), band, pixels.fine, picture.luma)
+            _at_full_size(_scores(parameters, pixels, belief, band), band, pixels.fine, picture.luma)
+            if band
+            else None
         )
     for first, second in combinations(filter(None, scores), 2):
         _settle_overlap(first, second)
@@ -101,10 +103,8 @@ def refine(
 
 def _scores(parameters: Parameters, pixels: Pixels, belief: Array, band: Band) -> Array:
     """The object's scores over its tiles, at twice the working size."""
-    rows, columns = band.kinds.shape
-    scores = np.empty((rows, 2 * CORE, columns, 2 * CORE), np.uint8)
-    scores[:] = np.where(band.kinds > 0, 255, 0).astype(np.uint8)[:, None, :, None]
-    scores, corners = scores.reshape(rows * 2 * CORE, -1), band.corners
+    scores = np.where(band.kinds > 0, 255, 0).astype(np.uint8).repeat(2 * CORE, 1).repeat(2 * CORE, 0)
+    corners = band.corners
     for start in range(0, len(corners), TILES_AT_ONCE):
         some = corners[start : start + TILES_AT_ONCE]
         # Side by side in one wide image, which OpenCV convolves much faster than a batch or a tall one.

@@ -69,7 +69,7 @@ def assign(planes: Array, seeds: Array, row_step: int) -> Array:
 
 
 @vector_kernel
-def _seed_distances(pixels: Array, seeds: Array, start: int, down: float, out: Array) -> None:
+def _seed_distances(pixels: Array, seeds: Array, start: int, down: np.floating, out: Array) -> None:
     a, b, c, d = pixels[0], pixels[1], pixels[2], pixels[3]
     sa, sb, sc, sd, se = (
         seeds[0, start:],

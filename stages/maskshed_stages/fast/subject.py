@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from maskshed_stages.fast.history import push
+from maskshed_stages.fast.history import History, push
 from maskshed_stages.fast.matching import ENTRY, sample_bank
-from maskshed_stages.fast.motion import displacement
+from maskshed_stages.fast.motion import displacement, pull
 from maskshed_stages.fast.observe import COLOUR_BINS, Observation
 from maskshed_stages.fast.window import Window, bounds
 from maskshed_stages.records import Array
@@ -22,6 +22,8 @@ VISIBLE = 0.4
 """An object is hidden when no region's belief reaches this."""
 WHOLE = 0.8
 """Below this share of its usual area, an object may be partly hidden, and its last shape is kept."""
+DOUBTFUL = 0.5
+"""Below this confidence, what is followed may not be the object."""
 NEVER = 1 << 20
 ANCHOR, RUNNING = 0, 1
 
@@ -33,6 +35,8 @@ class Subject:
     belief: Array
     slow: Array
     """A running mean of the belief, carried by the flow."""
+    foreign: Array
+    """How surely each cell flowed from something that was seen beside the object, and so is not the object."""
     older: Array
     """The beliefs on `History.older`; a half on frames from before the object was known."""
     shape: Array
@@ -65,8 +69,8 @@ class Subject:
 
     @classmethod
     def blank(cls, object_id: int, grid: tuple[int, ...]) -> "Subject":
-        belief, slow, shape = np.zeros((3, *grid), np.float32)
-        return cls(object_id, belief, slow, np.full((2, *grid), 0.5, np.float32), shape)
+        belief, slow, foreign, shape = np.zeros((4, *grid), np.float32)
+        return cls(object_id, belief, slow, foreign, np.full((2, *grid), 0.5, np.float32), shape)
 
     @property
     def radius(self) -> float:
@@ -77,7 +81,7 @@ class Subject:
         self.belief, self.slow, self.shape = belief, belief.copy(), belief
         self.area = self.usual_area = self.anchor_area = float(belief.sum())
         self.centre = self.shape_centre = self.ghost = _centroid(belief)
-        self.exact, self.hidden = exact, 0
+        self.foreign, self.exact, self.hidden = (1 - belief) * (1.0 if exact else 0.5), exact, 0
         for side, weights in enumerate(self._sides()):
             self.colours[:, side] = _histogram(seen, weights)
             self.banks[:, side] = sample_bank(seen.look, weights, self.centre, self.radius, BANK_SIZE, 0.5)
@@ -86,11 +90,14 @@ class Subject:
         """What was followed lately was not the object."""
         self.belief = np.zeros_like(self.belief)
         self.slow[:] = self.older[:] = 0
+        self.foreign *= 0.5
         self.colours[RUNNING], self.banks[RUNNING] = self.colours[ANCHOR], self.banks[ANCHOR]
         self.area, self.hidden = 0.0, self.hidden + 1
 
-    def coast(self, seen: Observation) -> None:
-        """Move the expected place to a new frame. An object that has left waits at the edge."""
+    def coast(self, seen: Observation, history: History) -> None:
+        """Carry what moves to a new frame. An object that has left waits at the edge."""
+        self.slow = pull(self.slow, seen.flow, 0, 0)
+        self.foreign = pull(self.foreign, seen.flow, 0, 0) * history.unbroken
         ahead = self.ghost + self.velocity - displacement(seen.camera, self.ghost)
         self.ghost = np.clip(ahead, 0, np.array(self.belief.shape[::-1]) - 1.0)
         self.age += 1
@@ -106,17 +113,21 @@ class Subject:
             return
         self.centre = _centroid(belief)
         self.usual_area = self.usual_area or self.area
-        trust = min(self.area / self.usual_area, 1.0)
+        size, sure = min(self.area / self.usual_area, 1.0), min(self.confidence / DOUBTFUL, 1.0)
+        trust = size * sure
         if not self.hidden and not np.isnan(motion[0]):
             own = motion + displacement(seen.camera, self.centre)
             self.velocity = self.velocity + max(0.3 * trust**2, 1 / self.age) * (own - self.velocity)
         self.hidden = 0
+        self.foreign += np.where(belief > 0.5, 0.5, SLOW_RATE * trust**2).astype(np.float32) * (
+            1 - belief - self.foreign
+        )
         if trust >= WHOLE:
             self.shape, self.shape_centre, self.ghost = belief, self.centre, self.centre
         else:
             self.ghost = self.ghost + 0.25 * trust * (self.centre - self.ghost)
-        self.usual_area += (0.3 if trust == 1 else 0.02 + 0.1 * trust) * (self.area - self.usual_area)
-        self._learn(seen, trust * self.confidence)
+        self.usual_area += (0.3 if size == 1 else 0.02 + 0.1 * size) * sure * (self.area - self.usual_area)
+        self._learn(seen, size * self.confidence)
 
     def remember(self) -> None:
         push(self.older, self.belief)

@@ -1,0 +1,151 @@
+"""What users are promised of `fast`, on generated scenes that it was not fitted on."""
+
+import io
+
+import cv2
+import numpy as np
+import pytest
+from skimage import data
+
+from clips import overlap
+from maskshed import Tracker
+from maskshed_stages.fast.discovery import RETIRE_AFTER
+from maskshed_stages.fast.observe import Still
+from maskshed_stages.method import build_method
+from maskshed_stages.records import Search
+
+SIZE = 428, 240
+SCENE = cv2.resize(data.rocket(), SIZE, interpolation=cv2.INTER_AREA)
+SKINS = (
+    cv2.resize(data.astronaut()[250:450, 50:250], (80, 80)),
+    cv2.resize(data.chelsea()[50:250, 100:300], (80, 80)),
+)
+
+
+def frame_with(*discs, scene=SCENE):
+    """Each disc is x, y, radius and skin, and gets the next id. Later ones lie in front."""
+    frame, labels = scene.copy(), np.zeros(scene.shape[:2], np.uint8)
+    ys, xs = np.indices(labels.shape)
+    for label, (x, y, radius, skin) in enumerate(discs, 1):
+        inside = np.hypot(xs - x, ys - y) < radius
+        rows, columns = (
+            ((along[inside] - at) * 39 / radius + 40).astype(int) for along, at in ((ys, y), (xs, x))
+        )
+        frame[inside], labels[inside] = SKINS[skin][rows, columns], label
+    return frame, labels
+
+
+def follow(shots, only=None):
+    """The labels found from the first frame's mask, or from that of one object, beside the true ones."""
+    tracker, results = Tracker(), []
+    for t, (frame, truth) in enumerate(shots):
+        results.append((tracker.step(frame, None if t else truth == only if only else truth), truth))
+    return results
+
+
+def discover(frames):
+    tracker = Tracker()
+    return [tracker.step(frame) for frame in frames], tracker
+
+
+def test_two_objects_keep_their_ids_through_a_crossing():
+    results = follow(frame_with((90 + 6 * t, 120, 26, 0), (330 - 6 * t, 124, 34, 1)) for t in range(42))
+    assert (results[20][0] == 1).sum() < 100
+    found, truth = results[-1]
+    assert min(overlap(found == i, truth == i) for i in (1, 2)) > 0.85
+
+
+def test_an_object_that_leaves_is_empty_and_is_found_again_on_the_other_side():
+    places = [*range(340, 560, 8), *range(-60, 140, 8)]
+    results = follow(frame_with((x, 120, 28, 0)) for x in places)
+    assert not any(found.any() for found, truth in results[18:30])
+    assert overlap(*(labels == 1 for labels in results[-1])) > 0.85
+
+
+def test_an_object_that_leaves_does_not_jump_to_its_twin():
+    results = follow((frame_with((340 + 8 * t, 70, 28, 0), (90 + t, 170, 28, 0)) for t in range(45)), only=1)
+    assert not any(found[truth == 2].any() for found, truth in results)
+
+
+def test_a_resting_object_neither_swells_nor_fades():
+    random, (frame, truth) = np.random.default_rng(0), frame_with((200, 120, 30, 1))
+    noisy = ((frame + random.normal(0, 2, frame.shape)).clip(0, 255).astype(np.uint8) for _ in range(250))
+    assert overlap(follow((frame, truth) for frame in noisy)[-1][0] == 1, truth == 1) > 0.9
+
+
+def test_a_tiny_fast_object_is_followed():
+    found, truth = follow(frame_with((30 + 18 * t, 60 + 2 * t, 5, 0)) for t in range(20))[-1]
+    assert overlap(found == 1, truth == 1) > 0.6
+
+
+def test_boundaries_of_large_frames_are_finer_than_the_working_size():
+    scene = cv2.resize(SCENE, (1920, 1080))
+    found, truth = follow(frame_with((700 + 9 * t, 500, 200, 0), scene=scene) for t in range(5))[-1]
+    mean_error_pixels = np.count_nonzero(found != truth) / (2 * np.pi * 200)
+    assert mean_error_pixels < 1.5
+
+
+def test_confidence_falls_when_the_mask_is_wrong():
+    def confidence(later):
+        tracker, (frame, truth) = Tracker(), frame_with((200, 120, 30, 0))
+        tracker.step(frame, truth)
+        tracker.step(later)
+        return tracker.confidence[1]
+
+    scrambled = np.random.default_rng(0).permutation(SKINS[0].reshape(-1, 3))[: 60 * 107].reshape(-1, 80, 3)
+    assert confidence(frame_with((203, 120, 30, 0))[0]) > 0.8
+    assert confidence(cv2.resize(scrambled, SIZE)) < 0.8
+
+
+def test_a_found_object_keeps_its_id_through_a_long_rest_and_retires_when_gone():
+    places = [*range(-30, 200, 6), *[200] * 150, *range(200, 470, 6), *[470] * (RETIRE_AFTER + 5)]
+    shots = [frame_with((x, 130, 28, 0)) for x in places]
+    found, tracker = discover(frame for frame, _ in shots)
+    assert set(np.unique(found)) == {0, 1}
+    assert min(overlap(found[t] == 1, shots[t][1] == 1) for t in (30, 185, 205)) > 0.8
+    assert not tracker.confidence
+
+
+NOTHING = {
+    "blank": lambda t, random: np.full_like(SCENE, 100 + t),
+    "pan": lambda t, random: SCENE[t : t - 60, 3 * t : 3 * t - 128],
+    "noise": lambda t, random: (SCENE + random.normal(0, 10, SCENE.shape)).clip(0, 255).astype(np.uint8),
+    "exposure": lambda t, random: cv2.convertScaleAbs(SCENE, alpha=1 - t / 100 + (t > 15) / 2),
+    "clock": lambda t, random: cv2.putText(
+        SCENE.copy(), f"08:15:{t:02}", (10, 24), 0, 0.7, (255, 255, 255), 2
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", NOTHING)
+def test_nothing_is_found_where_nothing_moves(kind):
+    random = np.random.default_rng(0)
+    assert not np.any(discover(NOTHING[kind](t, random) for t in range(30))[0])
+
+
+@pytest.mark.parametrize(
+    ("search", "found"),
+    [(Search(), 2), (Search(min_area=1500), 1), (Search(ignore=np.indices(SIZE[::-1])[0] > 120), 1)],
+)
+def test_a_search_leaves_out_what_is_small_or_ignored(search, found):
+    method = build_method()
+    observer, running = method.search_observer(), method.start(search)
+    for t in range(16):
+        frame, _ = frame_with((80 + 5 * t, 60, 30, 0), (340 - 5 * t, 180, 15, 1))
+        beliefs = running.step(observer.observe(method.prepare(frame)))
+    assert len(beliefs.object_ids) == found
+
+
+def test_a_search_goes_on_exactly_from_any_saved_state_and_puts_off_still_frames():
+    method, places = build_method(), [60] * 3 + list(range(60, 130, 7)) + [130] * 3
+    observer = method.search_observer()
+    observations = [observer.observe(method.prepare(frame_with((x, 120, 30, 0))[0])) for x in places]
+    assert [isinstance(seen, Still) for seen in observations[:5]] == [False, True, True, True, False]
+    unbroken, broken = method.start(Search()), method.start(Search())
+    for seen in observations:
+        expected, found = unbroken.step(seen), broken.step(seen)
+        np.testing.assert_array_equal(found.probability, expected.probability)
+        np.testing.assert_array_equal(found.confidence, expected.confidence)
+        np.savez(saved := io.BytesIO(), **broken.save())
+        broken = method.start(Search(), dict(np.load(io.BytesIO(saved.getvalue()))))
+    assert len(expected.object_ids) == 1
