@@ -34,7 +34,7 @@ class Module(torch.nn.Module):
 
     def forward(self, cues: Tensor) -> Tensor:
         # Samples are padded to one size. Blanking the padding gives what the window alone would.
-        self._extent = None if self.role == "refine" else cues[:, :1] != 0
+        self._extent = None if self.role == "refine" else (cues[:, :1] != 0).to(cues.dtype)
         return network(self.role, self, cues)
 
     def _within(self, x: Tensor) -> Tensor:
@@ -130,7 +130,7 @@ class Learner:
             torch.rand(self._batch, len(self._groups), device=device) < DROP_GROUP
         ).float() @ self._groups
         scale = (CUE_STEP * (1 - dropped)).to(self._precision)
-        cues = (self._cues[chosen] * scale[:, None, None]).permute(0, 3, 1, 2)
+        cues = self._cues[chosen].to(scale.dtype).mul_(scale[:, None, None]).permute(0, 3, 1, 2)
         with torch.autocast(
             device.type, torch.bfloat16, enabled=self._precision != torch.float32, cache_enabled=False
         ):

@@ -28,6 +28,8 @@ SEED_ROUNDS = 3
 """A box or a point becomes a belief, from which models are made, which give a better belief, and so on."""
 LONG_HIDDEN, LONG_HIDDEN_EVERY = 32, 3
 """An object hidden for so many frames is only sought on every so many."""
+GLIMPSE = 0.5
+"""A mask of less than this share of an object corrects its belief, but does not replace its models."""
 SURER = 0.1
 """How much more confident the filter must be of another place, to leave what it has followed."""
 UNKNOWN = np.full(2, np.nan)
@@ -285,15 +287,18 @@ class FastFilter(Filter):
 
 
 def _take_mask(subject: Subject, seen: Observation, prompt: Prompt) -> None:
+    subject.confidence = 0.75 if prompt.estimated else 1.0
     belief = None if prompt.mask is None else region_shares(seen.regions, prompt.mask)
     if belief is None or not belief.any():
         subject.forget()
     else:
-        if subject.anchor_area and (belief * subject.belief).sum() < 0.3 * belief.sum():
-            subject.older[:] = 0.5  # It had been lost, so what is remembered is wrong.
-        # An object smaller than a region still needs one to itself.
-        subject.anchor(seen, belief / min(float(belief.max()) / 0.7, 1), exact=not prompt.estimated)
-    subject.confidence = 0.75 if prompt.estimated else 1.0
+        belief /= min(float(belief.max()) / 0.7, 1)  # An object smaller than a region still needs one.
+        if subject.area and (belief * subject.belief).sum() < 0.3 * min(belief.sum(), subject.area):
+            subject.forget()
+        if belief.sum() < GLIMPSE * min(subject.usual_area, subject.anchor_area):
+            subject.update(seen, belief, UNKNOWN)
+        else:
+            subject.anchor(seen, belief, exact=not prompt.estimated)
 
 
 def _own(seen: Observation) -> Observation:

@@ -36,7 +36,7 @@ class Subject:
     slow: Array
     """A running mean of the belief, carried by the flow."""
     foreign: Array
-    """How surely each cell flowed from something that was seen beside the object, and so is not the object."""
+    """How surely each cell flowed from something that was seen beside the object, and so is not it."""
     older: Array
     """The beliefs on `History.older`; a half on frames from before the object was known."""
     shape: Array
