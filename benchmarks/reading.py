@@ -43,7 +43,7 @@ def bare_decode(path: Path) -> None:
 
 
 def time_video(path: Path) -> None:
-    video, floor = index_video(path), cpu_s(lambda: bare_decode(path), 5)
+    video, floor = index_video(path), cpu_s(lambda: bare_decode(path), 15)
     jobs = {
         "index": lambda: index_video(path),
         "read as RGB": video.read,
@@ -52,7 +52,7 @@ def time_video(path: Path) -> None:
     }
     print(f"bare decode: {1000 * floor / video.frames:.2f} ms a frame")
     for name, job in jobs.items():
-        print(f"{name}: {cpu_s(job, 5) / floor:.2f} times a bare decode")
+        print(f"{name}: {cpu_s(job, 15) / floor:.2f} times a bare decode")
 
 
 def time_tables(folder: Path) -> None:

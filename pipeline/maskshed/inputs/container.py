@@ -24,7 +24,8 @@ _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 
 
 @contextlib.contextmanager
-def open_container(uri: str) -> Iterator[InputContainer]:
+def open_container(uri: str, probe: bool = True) -> Iterator[InputContainer]:
+    """FFmpeg probes a file by decoding its first frames. An MP4 that was indexed can do without that."""
     with contextlib.ExitStack() as stack:
         try:
             file = stack.enter_context(files.open_file(uri))
@@ -32,8 +33,9 @@ def open_container(uri: str) -> Iterator[InputContainer]:
             file.seek(0)
         except OSError as error:
             raise VideoError(f"{files.public(uri)}: {files.cause(error)}") from None
+        options = _OPTIONS if probe or head[4:8] != b"ftyp" else _OPTIONS | {"codec_whitelist": "none"}
         try:
-            container = av.open(file, "r", options=_DECODER_OPTIONS, container_options=_OPTIONS)
+            container = av.open(file, "r", options=_DECODER_OPTIONS, container_options=options)
         except (av.FFmpegError, OSError):
             raise VideoError(f"{files.public(uri)}: {_why_unreadable(head)}") from None
         yield stack.enter_context(container)

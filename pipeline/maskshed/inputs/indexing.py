@@ -59,6 +59,7 @@ class _Packets:
 def index_file(uri: str) -> VideoFile:
     with open_container(uri) as container:
         stream = video_stream(container, uri)
+        reorder_depth = stream.codec_context.reorder_depth
         listed, first = _list_packets(container, stream)
         if first is None:
             raise VideoError(f"{files.public(uri)}: no frame of it can be decoded")
@@ -91,6 +92,7 @@ def index_file(uri: str) -> VideoFile:
             damage=damage,
             orientation=orientation,
             packets=order.astype(np.int32),
+            reorder_depth=reorder_depth,
             last_packet=len(listed.pts) - 1,
             seek_points=_seek_points(listed, order, broken),
         )

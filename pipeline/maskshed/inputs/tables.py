@@ -6,7 +6,8 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from array import array
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TextIO
 
@@ -91,9 +92,13 @@ class Table:
         if name not in self.columns:
             return np.full(len(self.rows), np.nan)
         column = self.columns[name]
-        if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
-            column = self._number_text(name)
-        numbers = column.cast(pa.float64(), safe=False).to_numpy()
+        try:
+            column = (self._number_text(name) if self.decimal_comma else column).cast(
+                pa.float64(), safe=False
+            )
+        except pa.ArrowException:
+            column = self._number_text(name).cast(pa.float64())
+        numbers = column.to_numpy()
         self.refuse(np.isinf(numbers), "is not a finite number", name)
         return numbers
 
@@ -192,29 +197,25 @@ def _read_csv(uri: str, text: TextIO, header_line: int, delimiter: str) -> Table
     names = next(reader)
     width = len(names)
 
-    def records() -> Iterator[tuple[int, list[str]]]:
-        for number, cells in enumerate(reader, header_line + 2):
-            if len(cells) != width:
-                if any(cell.strip() for cell in cells[width:]):
-                    raise ValueError(f"row {number} has {len(cells)} cells, but the header has {width}")
-                cells = (cells + [""] * width)[:width]
-            if "".join(cells).strip() and cells != names:
-                yield number, cells
+    batches, rows, cells = [], array("q"), list[str]()
+    for number, row in enumerate(reader, header_line + 2):
+        if len(row) != width:
+            if "".join(row[width:]).strip():
+                raise ValueError(f"row {number} has {len(row)} cells, but the header has {width}")
+            row = (row + [""] * width)[:width]
+        if (row[0].strip() or "".join(row).strip()) and row != names:
+            rows.append(number)
+            cells += row
+            if len(rows) % _BATCH_ROWS == 0:
+                batches.append(_split(cells, width))
+                cells = []
+    columns = [pa.chunked_array(parts) for parts in zip(*batches, _split(cells, width), strict=True)]
+    return _tidy(uri, names, columns, np.array(rows), decimal_comma=delimiter == ";")
 
-    return _tidy(uri, names, *_to_columns(records(), width), decimal_comma=delimiter == ";")
 
-
-def _to_columns(records: Iterable[tuple[int, list[str]]], width: int) -> tuple[list[pa.ChunkedArray], Array]:
-    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
-    rows = [np.zeros(0, np.int64)]
-    remaining = iter(records)
-    while batch := list(itertools.islice(remaining, _BATCH_ROWS)):
-        numbers, cells = zip(*batch, strict=True)
-        rows.append(np.array(numbers))
-        flat = pa.array(itertools.chain.from_iterable(cells), pa.string())
-        for position, column in enumerate(chunks):
-            column.append(flat.take(np.arange(position, len(flat), width)))
-    return [pa.chunked_array(column, pa.string()) for column in chunks], np.concatenate(rows)
+def _split(cells: list[str], width: int) -> list[pa.Array]:
+    flat = pa.array(cells, pa.string())
+    return [flat.take(np.arange(column, len(cells), width)) for column in range(width)]
 
 
 def _json_lines(text: TextIO) -> Iterator[tuple[int, Any]]:

@@ -71,6 +71,8 @@ class VideoFile(Video):
     orientation: Orientation
     packets: Array
     """(frames,) the packet, counted in file order, that each frame comes from."""
+    reorder_depth: int
+    """How many frames the decoder must hold back. Not every stream says so itself."""
     last_packet: int
     """Errors in this one were judged when the file was indexed."""
     seek_points: SeekPoints
@@ -163,8 +165,9 @@ class VideoFile(Video):
         """Numbered frames, from `start` or before. After a bad seek or keyframe it tries further back."""
         key, step = self.seek_points.before(start), 1
         while True:
-            container = stack.enter_context(open_container(self.uri))
+            container = stack.enter_context(open_container(self.uri, probe=False))
             stream = video_stream(container, self.uri)
+            stream.codec_context.reorder_depth = self.reorder_depth
             if key < 0:
                 return self._numbered(packets.decode(stream, enumerate(packets.demux(container, stream))), 0)
             decoded = self._decode_after_seek(container, stream, key, self.seek_points.before(start))
