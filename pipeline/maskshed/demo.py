@@ -76,7 +76,7 @@ def write_clip(clip: Clip, folder: Path) -> None:
 
 
 def run_demo(output: str | os.PathLike[str]) -> Demo:
-    folder = output_folder(output, overwrite=False, own_file=_MARKER)
+    folder = output_folder(output, overwrite=None, own_file=_MARKER)
     with explained(folder):
         (folder / _MARKER).touch()
         write_clip(compose_clip(), folder)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from maskshed.errors import UsageError, VideoError
-from maskshed.inputs.frame_folder import last_number
+from maskshed.inputs.frame_folder import frame_numbers, last_number
 from maskshed.inputs.mask_folders import MaskFolder
 from maskshed.inputs.masks import VOID, MaskReader
 from maskshed.store.reader import Store
@@ -217,23 +217,15 @@ def _read_truth(
     record, reader = video.record, MaskReader()
     size = (record.width, record.height) if record.width and record.height else None
     truth = {}
-    for name, number in zip(files, frame_numbers(record.frame_names, files), strict=True):
+    number_of = frame_numbers(record.frame_names) if record.frame_names else last_number
+    for name in files:
+        number = number_of(name)
         if number is None:
             raise VideoError(f"{files[name]}: no frame of {record.video_id} has this name")
         labels = reader.read(files[name], size)
         size = labels.shape[1], labels.shape[0]
         truth[number] = {id_: rle.encode(labels == id_) for id_ in np.unique(labels[labels != 0]).tolist()}
     return truth, labels.shape
-
-
-def frame_numbers(frame_names: list[str] | None, names: Iterable[str]) -> list[int | None]:
-    if not frame_names:
-        return [last_number(name) for name in names]
-    by_name = {name: number for number, name in enumerate(frame_names)}
-    by_number = {last_number(name): number for name, number in by_name.items()}
-    if None in by_number or len(by_number) < len(by_name):
-        by_number = {}
-    return [by_name.get(name, by_number.get(last_number(name))) for name in names]
 
 
 def _match(tally: _Tally, true_ids: list[int], matching: Matching) -> list[tuple[int, Key | None]]:

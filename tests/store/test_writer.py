@@ -19,6 +19,7 @@ from maskshed.store import writer as writing
 from maskshed.store.files import Folder, StoreError
 from maskshed.store.lease import Progress
 from maskshed.store.records import PROMPTS, VideoRecord
+from maskshed.store.sql import session
 from maskshed.store.writer import StoreWriter
 from stores import seal, squares, write_store
 
@@ -146,7 +147,8 @@ def test_checkpoints_last_until_the_video_is_whole_or_its_job_changes(tmp_path):
         work.write_bytes("checkpoint", b"state")
         sealed = seal(writer, "../a", squares())
         assert work.names() == set()
-        assert work.seal(VideoRecord("../a", "", "done")) == sealed
+        assert work.seal(sealed.record) == sealed
+        assert seal(writer, "../a", squares(2), settings="other").record.masks == 4
 
 
 @pytest.mark.parametrize("steps", range(12))
@@ -208,6 +210,15 @@ def test_readers_see_whole_videos_while_a_run_publishes(tmp_path, eager):
             counts = store.sql("SELECT count(rle) AS n FROM masks GROUP BY video_id")["n"].to_pylist()
             assert set(counts) <= {8}
         wait_for(lambda: len(store.videos()) == 25)
+
+
+def test_a_query_keeps_the_files_that_it_began_with(tmp_path):
+    def count_after_a_replacement(db):
+        write_store(tmp_path, {"a": squares(9)})
+        return db.sql("SELECT count(DISTINCT (frame, rle)) FROM masks").fetchall()
+
+    with session(Folder.at(write_store(tmp_path, {"a": squares()})), count_after_a_replacement) as rows:
+        assert rows == [(8,)]
 
 
 def test_status_counts_what_is_not_published_yet(tmp_path, eager, monkeypatch):

@@ -109,8 +109,13 @@ def contained(name: str) -> str:
     return escaped.replace(":", "%3A") if os.name == "nt" else escaped
 
 
-def output_folder(location: str | os.PathLike[str], overwrite: bool, own_file: str | None = None) -> Path:
-    """Make the folder. One that holds something is refused, unless `own_file` shows that we wrote it."""
+def output_folder(
+    location: str | os.PathLike[str], overwrite: bool | None, own_file: str | None = None
+) -> Path:
+    """Make the folder. One that holds something is refused, unless `own_file` shows that we wrote it.
+
+    `overwrite` is None for a command with no such option.
+    """
     if is_url(location):
         raise UsageError(
             f"{public(location)}: give a local folder, and copy it to the object store afterwards"
@@ -122,7 +127,8 @@ def output_folder(location: str | os.PathLike[str], overwrite: bool, own_file: s
         folder.mkdir(parents=True, exist_ok=True)
         other = next((path for path in folder.iterdir() if not path.name.startswith(".")), None)
         if other and not overwrite and not (own_file and (folder / own_file).exists()):
-            raise UsageError(f"{folder} already holds {other.name}: name a new folder, or give --overwrite")
+            other_way = "" if overwrite is None else ", or give --overwrite"
+            raise UsageError(f"{folder} already holds {other.name}: name a new folder{other_way}")
     return folder
 
 

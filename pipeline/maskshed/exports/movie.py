@@ -46,7 +46,7 @@ class Timeline:
 
     @classmethod
     def of(cls, source: Video, span: range) -> "Timeline":
-        origin_s = float(source.times_s[span.start]) if span.start else 0.0
+        origin_s = float(source.times_s[span.start])
         times_s = source.times_s[span.start : span.stop + 1] - origin_s
         return cls(source.width, source.height, source.fps, times_s, source.pixel_aspect, origin_s)
 

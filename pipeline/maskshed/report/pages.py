@@ -67,7 +67,7 @@ def context(store: Store, folder: Path, video: Row, lanes: list[Row], shots: lis
     start_s, end_s = (shots[0]["start_s"], shots[-1]["end_s"]) if shots else (0.0, 0.0)
     for lane in lanes:
         lane["area_path"], lane["confidence_path"] = _paths(
-            lane.pop("steps"), (end_s - start_s) / min(video["frames"], STEPS)
+            lane.pop("steps"), (end_s - start_s) / min(video["frames"] or 1, STEPS)
         )
     weakest = min(
         lanes, key=lambda lane: (lane["weakest"]["confidence"], lane["weakest"]["frame"]), default=None

@@ -42,12 +42,12 @@ def session(
 ) -> Iterator[Result]:
     """The result of `action` on a connection that lasts as long as the block.
 
-    Given the `query`, only the tables and views that it names are set up. An action that fails while a run
+    Given the `query`, only the tables and views that it names, if any, are set up. An action that fails while a run
     replaces a file is tried again.
     """
     names = {*SCHEMAS, *_NEEDS}
     if query is not None:
-        names &= set(re.findall(r"\w+", query.lower()))
+        names = names.intersection(re.findall(r"\w+", query.lower())) or names
         if zones is None and re.search(r"(?i)\b(from|join)\s+zone_visits\b", query):
             raise UsageError("zone_visits needs zones: give them with --zones")
     if zones is not None:
@@ -97,7 +97,11 @@ def _connect(folder: Folder, files: dict[str, list[fs.FileInfo]], stack: context
         "temp_directory": stack.enter_context(tempfile.TemporaryDirectory(prefix="maskshed-")),
     }
     connection = stack.enter_context(duckdb.connect(config=settings))
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute("SET TimeZone = 'UTC'")
+    with contextlib.suppress(
+        duckdb.InvalidInputException
+    ):  # In a notebook with no widgets, it is off anyway.
+        connection.execute("SET enable_progress_bar = false")
     for table, listed in files.items():
         if listed and folder.is_local:
             paths = ", ".join(map(quoted, _local_paths(listed, stack)))

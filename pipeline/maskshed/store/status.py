@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from maskshed.store.files import Folder
-from maskshed.store.lease import Heartbeat
+from maskshed.store.lease import Heartbeat, live_run
 from maskshed.store.records import SEGMENTED
-from maskshed.store.sql import Connection, session
-from maskshed.store.work import UNFINISHED
+from maskshed.store.sql import quoted, session
+from maskshed.store.work import count_unfinished
 
 
 @dataclass(frozen=True)
@@ -47,32 +47,22 @@ class StoreStatus:
 
 
 def status(folder: Folder) -> StoreStatus:
-    beat = Heartbeat.read(folder)
+    beat = live_run(folder)
     unpublished = beat.unpublished if beat else {}
-
-    def query(db: Connection) -> tuple[list, list, list, list]:
-        waiting = (
-            db.sql("FROM unnest(?::VARCHAR[]) AS _(video_id)", params=[list(unpublished)])
-            if unpublished
-            else None
-        )
-        return (
-            db.sql("SELECT status, count(*) FROM videos GROUP BY ALL").fetchall(),
-            db.sql("SELECT sum(frames), sum(objects), sum(masks), sum(cpu_s) FROM videos").fetchall(),
-            db.sql(
-                "SELECT video_id, status, error FROM videos WHERE status IN ('failed', 'damaged')"
-            ).fetchall(),
-            db.table("videos").join(waiting, "video_id").select("video_id, status").fetchall()
-            if waiting
-            else [],
-        )
-
-    with session(folder, query, "videos") as (counts, (totals,), troubled, stored):
-        videos = Counter(dict(counts))
+    waiting = ", ".join(["NULL", *map(quoted, unpublished)])
+    queries = (
+        "SELECT status, count(*) FROM videos GROUP BY ALL",
+        "SELECT sum(frames), sum(objects), sum(masks), sum(cpu_s) FROM videos",
+        "SELECT video_id, status, error FROM videos WHERE status IN ('failed', 'damaged')",
+        f"SELECT video_id, status FROM videos WHERE video_id IN ({waiting})",
+    )
+    with session(
+        folder, lambda db: [db.sql(query).fetchall() for query in queries], "FROM videos"
+    ) as answers:
+        counts, (totals,), troubled, stored = answers
+    videos, earlier = Counter(dict(counts)), dict(stored)
     problems = {row[0]: Problem(*row) for row in troubled}
-    earlier = dict(stored)
-    is_alive = beat is not None and beat.is_alive()
-    for video_id, (state, error) in unpublished.items() if is_alive else ():
+    for video_id, (state, error) in unpublished.items():
         if state in SEGMENTED or earlier.get(video_id) not in SEGMENTED:
             videos.update([state])
             videos.subtract([earlier.get(video_id)])
@@ -88,8 +78,8 @@ def status(folder: Folder) -> StoreStatus:
         masks,
         cpu_s,
         [problems[video_id] for video_id in sorted(problems)],
-        _run(beat) if beat and is_alive else None,
-        0 if is_alive else len(folder.entries(UNFINISHED)),
+        _run(beat) if beat else None,
+        0 if beat else count_unfinished(folder, apart_from=problems),
     )
 
 

@@ -32,7 +32,8 @@ TRACKS = f"""
 
 ZONE_VIDEOS = r"""
     WITH names AS (
-        SELECT video_id, unnest([video_id, regexp_replace(video_id, '\.\w+$', '')]) AS name FROM videos
+        SELECT video_id, nfc_normalize(unnest([video_id, regexp_replace(video_id, '\.\w+$', '')])) AS name
+        FROM videos
     )
     SELECT number, video_id FROM zones JOIN names ON name = video
     UNION

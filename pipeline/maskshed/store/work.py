@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from maskshed.store.records import PROMPTS, SEGMENTED, Shot, VideoRecord
 UNFINISHED = f"{WORK}/unfinished"
 SEALED = f"{WORK}/sealed"
 _FINGERPRINT = ".fingerprint"
+_made_from = attrgetter("method", "settings", "source_fingerprint", "prompts_fingerprint")
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,8 @@ class VideoWork:
         sealed = Sealed(totals.completed(record), list(shots), {})
         if record.status not in SEGMENTED:
             return sealed
-        if earlier := read_sealed(self.folder, sealed.name("json")):
+        earlier = read_sealed(self.folder, sealed.name("json"))
+        if earlier is not None and _made_from(earlier.record) == _made_from(record):
             return earlier
         sizes = {"masks": write_table(self.folder, sealed.name("masks"), "masks", map(totals.count, masks))}
         if prompts is not None and len(prompts):
@@ -99,6 +102,11 @@ class VideoWork:
 
     def _name(self, name: str = "") -> str:
         return f"{UNFINISHED}/{_key(self.video_id)}/{name}".rstrip("/")
+
+
+def count_unfinished(folder: Folder, apart_from: Iterable[str]) -> int:
+    """How many videos have a folder of checkpoints."""
+    return len({entry.base_name for entry in folder.entries(UNFINISHED)} - set(map(_key, apart_from)))
 
 
 class _Totals:

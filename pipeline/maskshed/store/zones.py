@@ -2,6 +2,7 @@
 
 import ast
 import os
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -58,7 +59,7 @@ Zones = str | os.PathLike[str] | Iterable[Zone]
 
 def zone_table(zones: Zones) -> pa.Table:
     given = read_zones(zones) if isinstance(zones, str | os.PathLike) else zones
-    rows = [(number, z.name, z.video, z.anchor, z.edges()) for number, z in enumerate(given)]
+    rows = [(number, z.name, _composed(z.video), z.anchor, z.edges()) for number, z in enumerate(given)]
     return pa.Table.from_pylist([dict(zip(_SCHEMA.names, row, strict=True)) for row in rows], _SCHEMA)
 
 
@@ -70,7 +71,7 @@ def read_zones(location: str | os.PathLike[str]) -> list[Zone]:
     table.refuse(names.is_null(), "the zone has no name; repeat it on each of its rows")
     videos = table.text(table.first_of("video", "video_id")).to_pylist()
     anchors = [(anchor or ANCHORS[0]).lower() for anchor in table.optional_text("anchor").to_pylist()]
-    keys = list(zip(names.to_pylist(), videos, anchors, strict=True))
+    keys = list(zip(map(_composed, names.to_pylist()), videos, anchors, strict=True))
     if not keys:
         raise table.error("it holds no zones")
     polygons = _whole_polygons(table) if table.require("polygon", "x") == "polygon" else _corners(table, keys)
@@ -82,6 +83,10 @@ def read_zones(location: str | os.PathLike[str]) -> list[Zone]:
         except UsageError as error:
             raise table.error(str(error), position) from None
     return zones
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
 
 
 def _whole_polygons(table: Table) -> dict[int, list]:
