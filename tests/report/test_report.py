@@ -1,7 +1,11 @@
+import json
+import re
+
 import pytest
 from typer.testing import CliRunner
 
-from clips import numbered_frames, write_video
+import maskshed
+from clips import moving_objects, numbered_frames, write_video
 from maskshed.cli import build_app
 from maskshed.errors import UsageError
 from maskshed.report import write_report
@@ -35,3 +39,17 @@ def test_an_empty_store_and_a_folder_in_use(tmp_path):
     assert write_report(store, tmp_path / "out").videos == 0
     with pytest.raises(UsageError, match="already holds"):
         write_report(store, tmp_path)
+
+
+def test_the_command_on_a_page_corrects_that_video(tmp_path, without_ray):
+    clip = moving_objects(6)
+    clip.write(tmp_path / "videos/day one/<b>\"x'&.mp4")
+    store = maskshed.segment(tmp_path / "videos", tmp_path / "store", box=clip.box(0), method="region-crf")
+    write_report(store, tmp_path / "out", overlays=0)
+    (page,) = (tmp_path / "out/videos").glob("*.html")
+    command = json.loads(re.search(r'application/json">(.*?)</script>', page.read_text(), re.S)[1])["command"]
+    box = ",".join(map(str, clip.box(4)))
+    result = CliRunner().invoke(build_app(), f"{command.removeprefix('maskshed ')} --at 4 --box 1:{box}")
+    assert result.exit_code == 0
+    assert store.masks(where="prompted")["frame"].to_pylist() == [0, 4]
+    assert store.videos()["video_id"].to_pylist() == ["day one/<b>\"x'&.mp4"]

@@ -58,7 +58,7 @@ def test_a_failed_write_uploads_nothing(s3):
     assert folder.read("file") == b"old"
 
 
-def test_a_run_on_another_machine_holds_the_store_only_while_it_beats(s3):
+def test_a_run_on_another_machine_holds_the_store_only_while_it_beats(s3, monkeypatch):
     url, stop = write_store(s3.url("store"), {}), threading.Event()
 
     def keep_beating():
@@ -69,7 +69,8 @@ def test_a_run_on_another_machine_holds_the_store_only_while_it_beats(s3):
     other = threading.Thread(target=keep_beating)
     other.start()
     try:
-        with pytest.raises(StoreError, match="on another-host"):
+        with pytest.raises(StoreError, match="on another-host"), monkeypatch.context() as patient:
+            patient.setattr(lease, "SILENCE_S", 60)
             write_store(url, {})
     finally:
         stop.set()

@@ -126,6 +126,13 @@ def test_a_failure_replaces_a_failure_but_never_results(tmp_path):
     assert frames_by_video(tmp_path) == {"a": 4, "c": 4}
 
 
+def test_failing_again_does_not_write_the_masks_again(tmp_path):
+    masks = write_store(tmp_path, {"a": squares(), "b": "cause"}) / "masks/000000.parquet"
+    before = masks.stat().st_ino, masks.stat().st_mtime_ns
+    write_store(tmp_path, {"b": "cause", "c": "cause"})
+    assert (masks.stat().st_ino, masks.stat().st_mtime_ns) == before
+
+
 def test_the_next_run_finds_records_and_prompts(tmp_path):
     prompts = pa.Table.from_pylist([{"frame": 3, "x": 1.5, "y": 2.0, "inside": True}], PROMPTS.remove(0))
     write_store(tmp_path, {"é'\"": squares(), "a": squares(2)}, prompts=prompts, source_fingerprint="f")

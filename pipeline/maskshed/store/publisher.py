@@ -90,10 +90,10 @@ class Publisher:
     def _write(self, file: str, videos: Sequence[Sealed]) -> int:
         folder = self._folder
         folder.write(INTENT, json.dumps([file, [video.name("json") for video in videos]]).encode())
-        size = sum(
-            write_table(folder, f"{table}/{file}", table, self._rows(table, file, videos))
-            for table in SCHEMAS
-        )
+        # A video that fails or is skipped again, as on every resume, changes its row in `videos` alone.
+        has_results = any(video.sizes for video in videos)
+        tables = ["videos"] if not has_results and folder.exists(f"videos/{file}") else SCHEMAS
+        size = sum(write_table(folder, f"{t}/{file}", t, self._rows(t, file, videos)) for t in tables)
         # Without its record, what is left of a sealed video is passed over.
         for kinds in (["json"], ["masks", "prompts"]):
             list(folder.map(folder.remove, [name for video in videos for name in video.names(kinds)]))

@@ -42,8 +42,8 @@ def session(
 ) -> Iterator[Result]:
     """The result of `action` on a connection that lasts as long as the block.
 
-    Given the `query`, only the tables and views that it names, if any, are set up. An action that fails while a run
-    replaces a file is tried again.
+    Given the `query`, only the tables and views that it names, if any, are set up. An action that fails
+    while a run replaces a file is tried again.
     """
     names = {*SCHEMAS, *_NEEDS}
     if query is not None:
