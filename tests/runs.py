@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from unittest import mock
 
 import numpy as np
@@ -35,8 +35,12 @@ class LocalDriver:
                 self.schedule.failed(ticket, str(error))
 
 
+@contextmanager
 def local_orders():
-    return mock.patch.multiple("maskshed.segmenting", Driver=LocalDriver, connect=lambda *_: nullcontext())
+    """No process dies here, so waiting for the disk would only take time."""
+    local = {"Driver": LocalDriver, "connect": lambda *_: nullcontext()}
+    with mock.patch.multiple("maskshed.segmenting", **local), mock.patch("os.fsync"):
+        yield
 
 
 def edited(lengths, size=SIZE):

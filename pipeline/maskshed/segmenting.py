@@ -97,7 +97,8 @@ def segment(
     first, last = _range(start, end)
     if prompt_set:
         prompt_set.check_videos(sources)
-    tally = Tally(videos_total=sum(1 for _ in sources))
+    tally = Tally()
+    tally.count(sources)
     ranged = (replace(s, start=s.start or first, end=s.end or last) for s in sources)
 
     with StoreWriter(store) as writer, connect(cpus, address):
@@ -109,6 +110,7 @@ def segment(
                 on_progress(tally)
 
         Driver(job, _shared_paths(store, [*places, prompts, mask], sources), schedule, cpus).run(on_tick)
+        tally.videos_total = tally.videos.total()
         on_tick()
     if tally.refusals:
         more = tally.videos["refused"] - len(tally.refusals)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import maskshed
-from clips import moving_objects, write_frames
+from clips import moving_objects, write_frames, write_video
 from maskshed.errors import MaskshedError
 from maskshed.run.job import Tuning
 from runs import SIZE, contents, descendants, edited, is_alive, launch, local_orders, wait_for
@@ -97,6 +97,16 @@ def test_videos_that_hang_or_crash_fail_alone(shared_ray, tmp_path):
     assert store.video("good.mp4").status == "done"
     errors = {row["video_id"]: row["error"] for row in store.videos(where="status = 'failed'").to_pylist()}
     assert "hung for 3 s" in errors["hangs"] and "crashed" in errors["crashes"]
+
+
+def test_discovery_gives_the_same_rows_on_ray(shared_ray, tmp_path):
+    clip = moving_objects(50)
+    still = clip.frames[:1].repeat(30, axis=0)
+    video = write_video(tmp_path / "clip.mp4", [*still, *clip.frames])
+    with local_orders():
+        maskshed.segment(video, tmp_path / "local")
+    assert len(maskshed.segment(video, tmp_path / "store", tuning=OFTEN).masks()) > 0
+    assert contents(tmp_path / "store") == contents(tmp_path / "local")
 
 
 def test_shots_run_on_different_actors_at_once(shared_ray, tmp_path):

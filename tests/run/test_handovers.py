@@ -92,8 +92,7 @@ class Spotting(method.Filter):
 
 @pytest.fixture
 def search(tmp_path, monkeypatch):
-    monkeypatch.setitem(method.METHODS, "spotter", "builtins:Spotter")
-    monkeypatch.setattr("builtins.Spotter", Spotter, raising=False)
+    monkeypatch.setattr("maskshed.segmenting.build_method", lambda name, settings: Spotter(settings))
     monkeypatch.setattr(Spotter, "observed", 0)
     frames = np.zeros((180, 16, 16, 3), np.uint8)
     frames[20:40, 2:6, 2:6] = frames[120:150, 8:14, 8:14] = 255

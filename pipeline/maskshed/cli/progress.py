@@ -73,7 +73,8 @@ class RunDisplay(logging.Handler):
         self._pace.append((now, tally.frames_done))
         since, before = self._pace[0]
         pace = (tally.frames_done - before) / max(now - since, 1e-9)
-        line = f"{tally.videos.total():,}/{tally.videos_total:,} videos, {tally.frames_done:,} frames"
+        videos = "?" if tally.videos_total is None else f"{tally.videos_total:,}"
+        line = f"{tally.videos.total():,}/{videos} videos, {tally.frames_done:,} frames"
         total = None if tally.frames_left is None else tally.frames_done + tally.frames_left
         if pace and tally.frames_left is not None:
             line += f", {pace:,.0f} frames/s, {timedelta(seconds=round(tally.frames_left / pace))} left"
@@ -90,7 +91,7 @@ class RunDisplay(logging.Handler):
         ends = ", ".join(
             f"{tally.videos[end]:,} {words}" for end, words in _ENDS.items() if tally.videos[end]
         )
-        lines = [f"{_count(tally.videos_total, 'video')}: {ends}"]
+        lines = [f"{_count(tally.videos.total(), 'video')}: {ends}"]
         if tally.shots:
             lines.append(
                 f"{_count(tally.masks, 'mask')} of {_count(tally.objects, 'object')} "

@@ -21,6 +21,8 @@ from maskshed.run.schedule import Schedule, Ticket
 
 TICK_S = 0.5
 CENSUS_S = 5.0
+IDLE_LANE_S = 30.0
+"""An idle actor would keep an autoscaler from giving its node back."""
 OVERBOOKING = 1.5
 """A cluster is given more work than it has CPUs, since waiting tasks make an autoscaler add nodes."""
 
@@ -39,9 +41,10 @@ class _Attempt:
 
 class Driver:
     def __init__(self, job: Job, paths: SharedPaths, schedule: Schedule, cpus: int | None) -> None:
-        self._job, self._paths, self._schedule, self._limit = job, paths, schedule, cpus
+        self._paths, self._schedule, self._limit, self._stall_s = paths, schedule, cpus, job.tuning.stall_s
         self._attempts: dict[ray.ObjectRefGenerator, _Attempt] = {}
-        self._idle_lanes: list[Lane] = []
+        self._idle_lanes: dict[Lane, float] = {}
+        """With the time of each one's last use, the latest last."""
         self._shared = ray.put(job), ray.put(paths)
         self._cpus, self._counted_at = 0, -CENSUS_S
         self._said: set[str] = set()
@@ -55,14 +58,18 @@ class Driver:
                 if time.monotonic() - ticked_at >= TICK_S:
                     ticked_at = time.monotonic()
                     if compiling.is_under_way():
-                        self._say_once(
-                            "Compiling for this machine. Only the first run does, for about a minute."
-                        )
+                        self._say_once("Compiling kernels for this machine. Later runs find them cached.")
+                    self._end_lanes(IDLE_LANE_S)
                     on_tick()
         finally:
             for reports in list(self._attempts):
                 self._abandon(reports)
-            for lane in self._idle_lanes:
+            self._end_lanes(idle_s=0)
+
+    def _end_lanes(self, idle_s: float) -> None:
+        for lane, used_at in list(self._idle_lanes.items()):
+            if time.monotonic() - used_at >= idle_s:
+                del self._idle_lanes[lane]
                 ray.kill(lane.actor)
 
     def _check_nodes(self) -> None:
@@ -79,6 +86,8 @@ class Driver:
             if isinstance(error.cause, MaskshedError):
                 raise error.cause from None
             raise MaskshedError(f"a node of the cluster cannot run maskshed: {_cause(error)}") from None
+        except RayError:
+            log.debug("A node was lost while it was checked.")
 
     def _hand_out(self) -> bool:
         """Returns whether any work is left."""
@@ -87,21 +96,18 @@ class Driver:
         while len(self._attempts) + len(new) < self._cpus and (ticket := self._schedule.take()):
             # An attempt that failed may have met a dead actor, and the next in the pool may be dead too.
             pooled = self._idle_lanes and isinstance(ticket.order, Begin | Continue) and not ticket.failures
-            new.append(_Attempt(ticket, self._idle_lanes.pop() if pooled else None))
+            new.append(_Attempt(ticket, self._idle_lanes.popitem()[0] if pooled else None))
         spare = max(self._cpus - len(self._attempts) - len(new), 0)
         sharing = [attempt for attempt in self._attempts.values() if attempt.engaged] + new
-        for place, attempt in enumerate(sharing):
-            cpus = 1 + (spare + place) // len(sharing)
+        for rank, attempt in enumerate(sharing):
+            cpus = 1 + (spare + rank) // len(sharing)
             if attempt.engaged and attempt.lane and cpus != attempt.cpus:
                 attempt.lane.actor.allow.remote(cpus)
             attempt.cpus = cpus
         for attempt in new:
-            task = carry_out.options(
-                scheduling_strategy=_on(attempt.lane.node_id) if attempt.lane else "SPREAD"
-            )
-            self._attempts[task.remote(*self._shared, attempt.ticket.order, attempt.lane, attempt.cpus)] = (
-                attempt
-            )
+            place = _on(attempt.lane.node_id) if attempt.lane else "SPREAD"
+            arguments = *self._shared, attempt.ticket.order, attempt.lane, attempt.cpus
+            self._attempts[carry_out.options(scheduling_strategy=place).remote(*arguments)] = attempt
         return bool(self._attempts)
 
     def _count_cpus(self) -> None:
@@ -139,26 +145,24 @@ class Driver:
             case Outcome():
                 del self._attempts[reports]
                 if attempt.lane:
-                    self._idle_lanes.append(attempt.lane)
+                    self._idle_lanes[attempt.lane] = time.monotonic()
                 self._schedule.completed(attempt.ticket, report)
 
     def _recover(self, attempt: _Attempt, error: RayError) -> None:
-        cause = _innermost(error)
+        cause, stall_s = _innermost(error), self._stall_s
+        # Ray does not say which signal ended a worker, but the watchdog's comes after a silence.
+        was_silent = time.monotonic() - attempt.heard_at >= 0.9 * stall_s
         if isinstance(cause, VideoError):
             self._schedule.failed(attempt.ticket, str(cause))
         elif isinstance(cause, MaskshedError):
             raise cause from None
-        elif isinstance(error, WorkerCrashedError) and time.monotonic() - attempt.heard_at >= self._stall_s:
-            self._schedule.lost(attempt.ticket, f"reading it hung for {self._stall_s:g} s", weight=2)
+        elif isinstance(error, WorkerCrashedError) and was_silent:
+            self._schedule.lost(attempt.ticket, f"reading it hung for {stall_s:g} s", weight=2)
         else:
             log.debug("%s", files.public(str(error)))
             self._schedule.lost(attempt.ticket, _cause(error))
         for reports in [reports for reports, other in self._attempts.items() if other.ticket.is_void]:
             self._abandon(reports)
-
-    @property
-    def _stall_s(self) -> float:
-        return self._job.tuning.stall_s
 
     def _abandon(self, reports: Any) -> None:
         """Its actor goes too, as steps of the broken pass may still be on their way to it."""

@@ -8,6 +8,7 @@ import logging
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -25,7 +26,8 @@ from ray._private.node import Node
 from ray._private.utils import get_num_cpus
 
 from maskshed.cluster import janitor as janitor_script
-from maskshed.errors import MaskshedError
+from maskshed.errors import MaskshedError, UsageError
+from maskshed.inputs.files import public
 
 ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this makes the node's address loopback.
@@ -45,6 +47,7 @@ SYSTEM_CONFIG = {
 WORKERS_A_CPU = 2
 """An order waits in one worker while its task runs in another. Ray would end them whenever they idle."""
 _CLOSE_WAIT_S = 3
+_REACH_S = 10
 LONGEST_TEMPORARY_FOLDER = 25
 """Ray puts its sockets some 80 bytes below this folder, and a socket's path holds 107."""
 
@@ -86,9 +89,17 @@ def confined() -> Iterator[None]:
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise UsageError(
+            f"{public(address)}: give the head's HOST:PORT, or auto, from a machine of the cluster; "
+            "from elsewhere, use `ray job submit`"
+        )
     try:
+        host, _, port = address.rpartition(":")
+        if port.isdigit():  # Ray would go on trying for minutes.
+            socket.create_connection((host.strip("[]"), int(port)), _REACH_S).close()
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, ValueError, OverflowError) as error:
         raise MaskshedError(f"cannot join the Ray cluster at {address}: {error}".splitlines()[0]) from error
     try:
         yield

@@ -56,7 +56,7 @@ def finish(
     return stages.finish(chunk, pictures, observed, stepped[0]), stepped[1]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lane:
     """A filter actor and its node. An order reports it when it starts to use it, and the driver pools it."""
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from maskshed.run.journal import Journal
+from maskshed.run.journal import Journal, lost_checkpoint
 from maskshed.run.plan import Plan
 from maskshed.store.records import MASKS, Shot
 from maskshed.store.work import Sealed
@@ -30,8 +30,15 @@ def seal(plan: Plan, journals: Sequence[Journal]) -> Sealed:
         error=error or None,
         cpu_s=sum(sum(checkpoint.clock.values()) for checkpoint in checkpoints),
     )
-    tables = (table for journal in journals for table in _merged(journal))
-    masks = _numbered(tables, np.array([start for start, _ in bounds]), plan.first_id)
+
+    def tables() -> Iterator[pa.Table]:
+        # Checked only if the store asks for the rows: a video that is sealed already has no checkpoints.
+        if sum(stop - start for start, stop in bounds) != len(plan.span):
+            raise lost_checkpoint(plan.work)
+        for journal in journals:
+            yield from _merged(journal)
+
+    masks = _numbered(tables(), np.array([start for start, _ in bounds]), plan.first_id)
     return plan.work.seal(record, shots, plan.prompts.table if plan.prompts else None, masks)
 
 

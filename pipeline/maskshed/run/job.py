@@ -21,7 +21,7 @@ class Tuning:
     chunk_s: float = 1.0
     """A slow method gets chunks of about this much work, so that it too can be checkpointed often."""
     window_bytes: int = 512 << 20
-    """A pass has no more than this in flight, however many CPUs are free."""
+    """A pass has no more pictures than this in flight, however many CPUs are free."""
     stretch_frames: int = 100
     """The least that is worth a task of its own. A video of less than twice this is short."""
     checkpoint_s: float = 3.0

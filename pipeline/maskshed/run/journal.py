@@ -13,7 +13,7 @@ from maskshed.run.clock import Clock
 from maskshed.run.codec import Codec
 from maskshed.run.stages import TRACES, Finished, Memory, Trace
 from maskshed.store.files import StoreError
-from maskshed.store.work import VideoWork
+from maskshed.store.work import UNFINISHED, VideoWork
 
 Piece = tuple[int, int, bool]
 """The first and last frame of some results, and whether a backward pass gave them."""
@@ -97,9 +97,15 @@ class Journal:
             return self._unsaved[piece]
         data = self._work.read_bytes(_file_name(piece))
         if data is None:
-            folder = self._work.folder.location
-            raise StoreError(f"a checkpoint of {self._work.video_id} has lost a file; delete {folder}/_work")
+            raise lost_checkpoint(self._work)
         return _CODEC.decode(data)
+
+
+def lost_checkpoint(work: VideoWork) -> StoreError:
+    return StoreError(
+        f"a checkpoint of {work.video_id} has lost a file; "
+        f"delete {work.folder.location}/{UNFINISHED} and run again"
+    )
 
 
 def _file_name(piece: Piece) -> str:

@@ -63,8 +63,8 @@ class Begin:
     """Scan a video and do its first shot, or all of it if it is short."""
 
     entry: Entry
-    crowded: bool
-    """Other videos keep the CPUs busy."""
+    one_of_several: bool
+    """So others can keep the CPUs busy."""
 
     def run(self, job: Job, runner: Runner) -> Reports:
         clock, tuning = Clock(), job.tuning
@@ -72,7 +72,7 @@ class Begin:
             plan = make_plan(job, self.entry)
         plan.work.begin(identity(plan.record))
         short = len(plan.span) < 2 * tuning.stretch_frames
-        if (short and self.crowded) or len(plan.span) <= 2 * tuning.chunk_frames:
+        if (short and self.one_of_several) or len(plan.span) <= 2 * tuning.chunk_frames:
             runner = run_here
         stretch = Stretch(job, plan, plan.span if short else plan.span[:1], runner)
         stretch.journal.checkpoint.clock.add(clock)

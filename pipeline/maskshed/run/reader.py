@@ -21,6 +21,7 @@ class Reader:
     def shot(self, start: int, stop: int) -> Images:
         """The numbered frames from `start` up to `stop` or the next cut."""
         self.end = start
+        images: Iterator[Array]
         if self._job.choices.one_shot:
             images = self._video.read(start, stop, on_damage=self._note_damage)
         else:

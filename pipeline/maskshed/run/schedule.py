@@ -65,7 +65,10 @@ class Schedule:
         tally: Tally,
     ) -> None:
         self._job, self._prompts, self._writer, self.tally = job, prompts, writer, tally
-        self._coming = self._first_orders(sources)
+        sources = iter(sources)
+        first = list(itertools.islice(sources, 2))
+        self._several = len(first) > 1
+        self._coming = self._first_orders(itertools.chain(first, sources))
         self._next: deque[Ticket] = deque()
         self._videos: list[_Video] = []
         self._frames_indexed = self._videos_indexed = 0
@@ -152,12 +155,13 @@ class Schedule:
         tally = self.tally
         indexed = [video for video in self._videos if video.frames_total]
         tally.running = {v.entry.source.video_id: (v.frames_done, v.frames_total) for v in indexed}
-        if self._videos_indexed:
-            unknown = tally.videos_total - tally.videos.total() - len(indexed)
+        total = tally.videos_total
+        if self._videos_indexed and total is not None:
+            unknown = total - tally.videos.total() - len(indexed)
             tally.frames_left = unknown * self._frames_indexed // self._videos_indexed + sum(
                 video.frames_total - video.frames_done for video in indexed
             )
-        to_do = tally.videos_total - tally.videos["unchanged"] - tally.videos["refused"]
+        to_do = total and total - tally.videos["unchanged"] - tally.videos["refused"]
         self._writer.report(Progress(to_do, tally.frames_done, tally.running))
 
     def _has_next(self) -> bool:
@@ -192,7 +196,7 @@ class Schedule:
             yield Ticket(Review(tuple(stored)))
 
     def _begin(self, entry: Entry) -> Ticket:
-        return Ticket(Begin(entry, crowded=self.tally.videos_total > 1), _Video(entry))
+        return Ticket(Begin(entry, self._several), _Video(entry))
 
     def _judge(self, verdicts: Iterable[tuple[Entry, bool | str]]) -> None:
         for entry, verdict in verdicts:

@@ -1,15 +1,20 @@
 """How far a run has come."""
 
+import threading
 import time
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from maskshed.errors import MaskshedError
 from maskshed.run.clock import Clock
 
 
 @dataclass
 class Tally:
-    videos_total: int
+    videos_total: int | None = None
+    """Unknown until the inputs have been listed."""
     videos: Counter[str] = field(default_factory=Counter)
     """How many have ended as `done`, `damaged`, `failed` or `skipped`, or were `unchanged` or `refused`."""
     frames_done: int = 0
@@ -28,6 +33,15 @@ class Tally:
     clock: Clock = field(default_factory=Clock)
     """The CPU seconds of each stage, for the videos that are whole."""
     began: float = field(default_factory=time.monotonic)
+
+    def count(self, sources: Iterable[object]) -> None:
+        """In the background, so that work starts before a large collection has been listed."""
+
+        def count() -> None:
+            with suppress(MaskshedError):  # The run's own listing meets it too.
+                self.videos_total = sum(1 for _ in sources)
+
+        threading.Thread(target=count, daemon=True).start()
 
     @property
     def elapsed_s(self) -> float:
