@@ -19,7 +19,7 @@ def command(
     ],
     inputs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="INPUT...", help="Videos, folders of frames, trees of either, globs or URLs."),
+        typer.Argument(metavar="INPUT", help="Videos, folders of frames, trees of either, globs or URLs."),
     ] = None,
     manifest: Annotated[
         str | None, typer.Option(metavar="TABLE", help="Lists the inputs: source, and video_id, start, end.")
