@@ -126,6 +126,18 @@ def test_a_failure_replaces_a_failure_but_never_results(tmp_path):
     assert frames_by_video(tmp_path) == {"a": 4, "c": 4}
 
 
+def test_videos_that_once_failed_do_not_crowd_one_file(tmp_path, monkeypatch):
+    write_store(tmp_path, dict.fromkeys("abc", "cause"))
+    monkeypatch.setattr(publisher, "FILE_BYTES", 1)
+    write_store(tmp_path, dict.fromkeys("abc", squares()))
+    write_store(tmp_path, {"b": squares(6), "d": squares()})
+    store = maskshed.open(tmp_path)
+    assert store.videos()["file"].to_pylist() == [f"00000{number}.parquet" for number in (1, 2, 3, 4)]
+    assert pq.read_table(tmp_path / "videos/000000.parquet")["status"].to_pylist() == ["done"] * 3
+    assert frames_by_video(tmp_path) == dict.fromkeys("acd", 4) | {"b": 6}
+    assert store.labels("b", 5).any()
+
+
 def test_failing_again_does_not_write_the_masks_again(tmp_path):
     masks = write_store(tmp_path, {"a": squares(), "b": "cause"}) / "masks/000000.parquet"
     before = masks.stat().st_ino, masks.stat().st_mtime_ns
@@ -158,9 +170,10 @@ def test_checkpoints_last_until_the_video_is_whole_or_its_job_changes(tmp_path):
         assert seal(writer, "../a", squares(2), settings="other").record.masks == 4
 
 
-@pytest.mark.parametrize("steps", range(12))
+@pytest.mark.parametrize("steps", range(17))
 def test_a_crash_at_any_step_of_publishing_is_repaired(tmp_path, monkeypatch, steps):
-    write_store(tmp_path, {"a": squares(), "b": squares()})
+    write_store(tmp_path, {"a": squares(), "b": squares(), "c": "cause"})
+    monkeypatch.setattr(publisher, "FILE_VIDEOS", 3)
     allowed = iter(range(steps))
 
     def dying(method):
@@ -178,10 +191,11 @@ def test_a_crash_at_any_step_of_publishing_is_repaired(tmp_path, monkeypatch, st
         for video in videos:
             writer.add(video)
         raise KeyboardInterrupt
-    assert frames_by_video(tmp_path) in ({"a": 4, "b": 4}, {"a": 6, "b": 4, "c": 2})
+    assert frames_by_video(tmp_path) in ({"a": 4, "b": 4}, {"a": 6, "b": 4}, {"a": 6, "b": 4, "c": 2})
     with StoreWriter(tmp_path) as writer:
         assert [writer.stored(name).frames for name in "abc"] == [6, 4, 2]
     assert frames_by_video(tmp_path) == {"a": 6, "b": 4, "c": 2}
+    assert len(maskshed.open(tmp_path).videos()) == 3
     assert maskshed.open(tmp_path).shots()["last_frame"].to_pylist() == [5, 3, 1]
     assert files_in(tmp_path / "_work") in ([], ["lock"])
 

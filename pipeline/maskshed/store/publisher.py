@@ -1,15 +1,16 @@
 """Moves sealed videos into the tables.
 
-A video's rows lie in files of one name, one in each table's folder, and stay there for good. New videos
-join the newest files, which are written again, until those are full. So a store has few files however
-slowly it grew. Writing the same videos to the same files twice changes nothing, which is how a crash
-between two tables is repaired.
+A video's rows stay for good in the files that they first went to. New rows join the newest files, which are
+written again, until those are full. So a store has few files however slowly it grew. Writing the same videos
+to the same files twice changes nothing, which is how a crash between two tables is repaired.
 """
 
 import bisect
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +18,7 @@ import pyarrow.parquet as pq
 
 from maskshed.store.files import Folder
 from maskshed.store.layout import WORK, file_name, read_batches, table_files, write_table
-from maskshed.store.records import SCHEMAS, SEGMENTED, SHOTS, VIDEOS, VideoRecord
+from maskshed.store.records import SHOTS, VIDEOS, VideoRecord
 from maskshed.store.work import SEALED, Sealed, read_sealed
 
 FILE_BYTES = 128 << 20
@@ -25,6 +26,12 @@ FILE_VIDEOS = 10_000
 FETCHED_WHOLE_BYTES = 4 << 20
 INTENT = f"{WORK}/publishing.json"
 """Which sealed videos are on their way into which files."""
+
+
+class _Placed(NamedTuple):
+    video: Sealed
+    listing: str
+    """The file of its row in `videos`. That is an older one if it once failed or was skipped."""
 
 
 class Publisher:
@@ -35,8 +42,9 @@ class Publisher:
         self.last_bytes = 0
         """How much the last `publish` wrote."""
         if intent := folder.read(INTENT):
-            file, names = json.loads(intent)
-            self._write(file, [video for name in names if (video := read_sealed(folder, name))])
+            file, listings = json.loads(intent)
+            sealed = ((read_sealed(folder, name), listing) for name, listing in listings)
+            self._write(file, [_Placed(video, listing) for video, listing in sealed if video])
         elif not table_files(folder, "videos"):
             self._write(file_name(0), [])
         self._load()
@@ -47,20 +55,26 @@ class Publisher:
 
     def stored(self, video_id: str) -> VideoRecord | None:
         """As it was when this run began, without its `frame_names`."""
-        at = bisect.bisect_left(self._order, video_id, key=lambda row: self._ids[row].as_py())
-        if at == len(self._order) or self._ids[self._order[at]].as_py() != video_id:
-            return None
-        return VideoRecord(**self._videos.slice(self._order[at], 1).to_pylist()[0])
+        return self._find(video_id)[0]
 
     def publish(self, videos: Sequence[Sealed]) -> None:
         by_file = defaultdict(list)
         for video in sorted(videos, key=lambda video: video.record.video_id):
-            old = self.stored(video.record.video_id)
-            if old is None:
-                by_file[self._place(video)].append(video)
-            elif old.status not in SEGMENTED or video.record.status in SEGMENTED:
-                by_file[str(old.file)].append(video)
+            old, listing = self._find(video.record.video_id)
+            if old and old.file and not video.sizes:
+                continue
+            file = (old and old.file) or (listing if listing and not video.sizes else self._place(video))
+            by_file[file].append(_Placed(video, listing or file))
         self.last_bytes = sum(self._write(file, members) for file, members in by_file.items())
+
+    def _find(self, video_id: str) -> tuple[VideoRecord | None, str | None]:
+        """The stored row, and the file that holds it."""
+        at = bisect.bisect_left(self._order, video_id, key=lambda row: self._ids[row].as_py())
+        if at == len(self._order) or self._ids[self._order[at]].as_py() != video_id:
+            return None, None
+        row = self._order[at]
+        listing = self._listings[bisect.bisect_right(self._listing_ends, row)]
+        return VideoRecord(**self._videos.slice(row, 1).to_pylist()[0]), listing
 
     def _load(self) -> None:
         files = table_files(self._folder, "videos")
@@ -70,6 +84,8 @@ class Publisher:
             with self._folder.explained("read"), self._folder.open(f"videos/{file.base_name}") as source:
                 tables.append(pq.ParquetFile(source, read_dictionary=["settings", "file"]).read(columns))
         self._videos = pa.concat_tables(tables)
+        self._listings = [file.base_name for file in files]
+        self._listing_ends = list(itertools.accumulate(map(len, tables)))
         self._ids = self._videos["video_id"]
         self._order = pc.sort_indices(self._ids).to_numpy()
         self._newest = int(files[-1].base_name.partition(".")[0])
@@ -87,32 +103,46 @@ class Publisher:
         self._newest_bytes += size
         return file_name(self._newest)
 
-    def _write(self, file: str, videos: Sequence[Sealed]) -> int:
+    def _write(self, file: str, placed: Sequence[_Placed]) -> int:
         folder = self._folder
-        folder.write(INTENT, json.dumps([file, [video.name("json") for video in videos]]).encode())
-        # A video that fails or is skipped again, as on every resume, changes its row in `videos` alone.
-        has_results = any(video.sizes for video in videos)
-        tables = ["videos"] if not has_results and folder.exists(f"videos/{file}") else SCHEMAS
-        size = sum(write_table(folder, f"{t}/{file}", t, self._rows(t, file, videos)) for t in tables)
+        folder.write(
+            INTENT, json.dumps([file, [(v.name("json"), listing) for v, listing in placed]]).encode()
+        )
+        results = [video for video, _ in placed if video.sizes]
+        is_new = not folder.exists(f"videos/{file}")
+        changes: dict[tuple[str, str], list[Sealed]] = {}
+        if results or is_new:
+            changes = {(table, file): results for table in ("masks", "shots", "prompts")}
+        if is_new:
+            changes["videos", file] = []
+        for video, listing in placed:
+            changes.setdefault(("videos", listing), []).append(video)
+        size = 0
+        for (table, name), videos in changes.items():
+            rows = itertools.chain(self._others(f"{table}/{name}", videos), self._rows(table, file, videos))
+            size += write_table(folder, f"{table}/{name}", table, rows)
         # Without its record, what is left of a sealed video is passed over.
         for kinds in (["json"], ["masks", "prompts"]):
-            list(folder.map(folder.remove, [name for video in videos for name in video.names(kinds)]))
+            list(folder.map(folder.remove, [name for video in results for name in video.names(kinds)]))
         folder.remove(INTENT)
         return size
 
-    def _rows(self, table: str, file: str, videos: Sequence[Sealed]) -> Iterator[pa.Table]:
-        """The file's other videos, then these."""
+    def _others(self, name: str, videos: Sequence[Sealed]) -> Iterator[pa.Table]:
+        """The rows of a file that are not of these videos."""
         ids = pa.array([video.record.video_id for video in videos], pa.string())
-        if self._folder.exists(f"{table}/{file}"):
-            with self._folder.open(f"{table}/{file}") as source:
+        if self._folder.exists(name):
+            with self._folder.open(name) as source:
                 for rows in read_batches(source):
                     replaced = pc.is_in(rows["video_id"], ids)
                     yield rows.filter(pc.invert(replaced)) if pc.any(replaced).as_py() else rows
+
+    def _rows(self, table: str, file: str, videos: Sequence[Sealed]) -> Iterator[pa.Table]:
         if table == "shots":
             shots = [{"video_id": v.record.video_id, **vars(shot)} for v in videos for shot in v.shots]
             yield pa.Table.from_pylist(shots, SHOTS)
         elif table == "videos":
-            yield pa.Table.from_pylist([vars(video.record) | {"file": file} for video in videos], VIDEOS)
+            records = [vars(video.record) | {"file": file if video.sizes else None} for video in videos]
+            yield pa.Table.from_pylist(records, VIDEOS)
         else:
             for source in self._folder.map(self._fetch, [name for v in videos for name in v.names([table])]):
                 with source:

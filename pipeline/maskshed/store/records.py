@@ -45,7 +45,7 @@ class VideoRecord:
     mean_confidence: float | None = None
     finished_at: datetime | None = None
     file: str | None = None
-    """The name of the file that holds the video's rows, the same in each table's folder."""
+    """The name of its file in `masks`, `shots` and `prompts`. None if it has no results."""
 
     @property
     def span(self) -> range:
@@ -131,4 +131,3 @@ VIDEOS = _schema(
 )
 
 SCHEMAS = {"masks": MASKS, "shots": SHOTS, "prompts": PROMPTS, "videos": VIDEOS}
-"""In the order of publishing: `videos` is last."""

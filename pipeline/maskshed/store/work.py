@@ -35,7 +35,7 @@ class Sealed:
 
     def names(self, kinds: Iterable[str]) -> list[str]:
         """Those of them that it has."""
-        return [self.name(kind) for kind in kinds if kind in self.sizes or (kind == "json" and self.sizes)]
+        return [self.name(kind) for kind in kinds if kind in self.sizes or kind == "json"]
 
 
 _SEALED_JSON = TypeAdapter(Sealed)

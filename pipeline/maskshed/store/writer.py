@@ -76,7 +76,7 @@ class StoreWriter:
 
     def stored_prompts(self, video_id: str) -> pa.Table | None:
         record = self.stored(video_id)
-        if record is None:
+        if record is None or record.file is None:
             return None
         rows = read_rows(self.folder, f"prompts/{record.file}", video_id=video_id)
         return pa.concat_tables([PROMPTS.empty_table(), *rows]).drop_columns("video_id")
