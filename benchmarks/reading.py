@@ -22,18 +22,16 @@ from maskshed.inputs.prompts import open_prompts
 from maskshed.inputs.shots import read_marked
 from maskshed.inputs.video import index_video
 
+ROUNDS = 7
 SOURCES = 500_000
 DETECTIONS = 2_000_000
 
 
-def cpu_s(job: Callable[[], object], repeats: int = 1) -> float:
-    times = []
-    for _ in range(repeats):
-        began = time.process_time()
-        if isinstance(result := job(), Iterable) and not isinstance(result, pa.Table):
-            deque(result, maxlen=0)
-        times.append(time.process_time() - began)
-    return min(times)
+def cpu_s(job: Callable[[], object]) -> float:
+    began = time.process_time()
+    if isinstance(result := job(), Iterable) and not isinstance(result, pa.Table):
+        deque(result, maxlen=0)
+    return time.process_time() - began
 
 
 def bare_decode(path: Path) -> None:
@@ -43,16 +41,19 @@ def bare_decode(path: Path) -> None:
 
 
 def time_video(path: Path) -> None:
-    video, floor = index_video(path), cpu_s(lambda: bare_decode(path), 15)
+    video = index_video(path)
     jobs = {
+        "bare decode": lambda: bare_decode(path),
         "index": lambda: index_video(path),
         "read as RGB": video.read,
         "read and find cuts": lambda: read_marked(video),
         "read backwards": lambda: video.read(backward=True),
     }
-    print(f"bare decode: {1000 * floor / video.frames:.2f} ms a frame")
-    for name, job in jobs.items():
-        print(f"{name}: {cpu_s(job, 15) / floor:.2f} times a bare decode")
+    best = np.min([[cpu_s(job) for job in jobs.values()] for _ in range(ROUNDS)], axis=0)
+    for name, took in zip(jobs, best, strict=True):
+        print(
+            f"{name}: {1000 * took / video.frames:.2f} ms a frame, {took / best[0]:.2f} times a bare decode"
+        )
 
 
 def time_tables(folder: Path) -> None:

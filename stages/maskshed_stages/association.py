@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ REACH = 1.0
 """With too little overlap, a box still matches if its centre is within this many diagonals."""
 LARGEST_GROWTH = 2.5
 """And if the two diagonals differ by less than this factor."""
+TAKEOVER_OVERLAP = 0.3
 MISSED_ROUNDS = 2
 """An object ends when the detector misses it this often in a row. While it is hidden, a miss counts half."""
 LEAST_PATIENCE = 12
@@ -28,11 +29,26 @@ _STATE_KEY = "association"
 
 @dataclass(frozen=True)
 class Detection(Prompt):
-    """A detection with the id that it was given. Replayed, it keeps its object alive for a while only."""
+    """A prompt that was matched to an object, as a backward pass replays it.
+
+    A detector's box keeps its object alive for a while only.
+    """
+
+    replaces: int | None = None
+    """Set on a user's prompt that gave its own id to a detected or discovered object: the id until then."""
+
+
+@dataclass(frozen=True)
+class Renamed(Beliefs):
+    """A backward pass's beliefs, where the forward pass knew some objects by other ids."""
+
+    ids_now: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass
 class _Track:
+    found: bool = False
+    """This pass detected or discovered it, and no user has named it."""
     may_end: bool = False
     label: str | None = None
     expected: list[float] | None = None
@@ -50,6 +66,8 @@ class _Memory:
     frame: int = 0
     rounds: list[int] = field(default_factory=list)
     """The last few frames that had detections."""
+    renamed: list[tuple[int, int]] = field(default_factory=list)
+    """The former and the present id of each object that replayed prompts have taken over."""
 
 
 class Associator(Filter):
@@ -79,18 +97,20 @@ class Associator(Filter):
         return self._memory.next_id
 
     def step(self, observation: Any, prompts: Sequence[Prompt] = ()) -> Beliefs:
-        self.named = [prompt for prompt in prompts if prompt.object_id is not None]
+        self.named = self._under_present_ids([prompt for prompt in prompts if prompt.object_id is not None])
         self._reserve([prompt.object_id or 0 for prompt in self.named])
+        self._take_over()
         if detections := [prompt for prompt in prompts if prompt.object_id is None]:
             self.named += self._identify(detections)
-        self._count_misses(is_round=bool(detections) or any(isinstance(p, Detection) for p in self.named))
+        self._count_misses(is_round=bool(detections) or any(map(_is_detected, self.named)))
         for prompt in self.named:
             self._confirm(prompt)
         for object_id in [object_id for object_id, track in self._tracks.items() if self._has_ended(track)]:
             self.retire(object_id)
         beliefs = self._filter.step(observation, self.named)
         self._follow(beliefs)
-        return beliefs
+        renamed = self._memory.renamed
+        return Renamed(**vars(beliefs), ids_now=dict(renamed)) if renamed else beliefs
 
     def retire(self, object_id: int) -> None:
         self._tracks.pop(object_id, None)
@@ -103,6 +123,31 @@ class Associator(Filter):
 
     def _reserve(self, ids: list[int]) -> None:
         self._memory.next_id = max(self._memory.next_id, max(ids, default=0) + 1)
+
+    def _under_present_ids(self, prompts: list[Prompt]) -> list[Prompt]:
+        renamed = self._memory.renamed
+        renamed += [
+            (p.replaces, p.object_id or 0) for p in prompts if isinstance(p, Detection) and p.replaces
+        ]
+        now = dict(renamed)
+        return [replace(p, object_id=now[p.object_id]) if p.object_id in now else p for p in prompts]
+
+    def _take_over(self) -> None:
+        """A new id on the mask or box of an object that was found corrects it, and starts no second one."""
+        for position, prompt in enumerate(self.named):
+            if prompt.object_id in self._tracks or not any(track.found for track in self._tracks.values()):
+                continue
+            overlaps = {
+                object_id: _affinity(np.array([box]), np.array(track.expected))[0]
+                for box in filter(None, [_box_of(prompt)])
+                for object_id, track in self._tracks.items()
+                if track.found and track.expected and not track.hidden
+            }
+            if max(overlaps.values(), default=0) >= TAKEOVER_OVERLAP:
+                former = max(overlaps, key=overlaps.__getitem__)
+                label = prompt.label or self._tracks[former].label
+                self.named[position] = Detection(**vars(replace(prompt, label=label)), replaces=former)
+                self.retire(former)
 
     def _identify(self, detections: list[Prompt]) -> list[Prompt]:
         """A detection of an object that the user names on this frame is dropped."""
@@ -117,7 +162,9 @@ class Associator(Filter):
         named: list[Prompt] = []
         for position, detection in enumerate(detections):
             object_id = matches.get(position, self.next_id)
-            self._reserve([object_id])
+            if position not in matches:
+                self._tracks[object_id] = _Track(found=True, may_end=True)
+                self._reserve([object_id])
             if object_id not in spoken_for:
                 named.append(Detection(**vars(replace(detection, object_id=object_id))))
         return named
@@ -135,7 +182,8 @@ class Associator(Filter):
     def _confirm(self, prompt: Prompt) -> None:
         assert prompt.object_id is not None
         track = self._tracks.setdefault(prompt.object_id, _Track(may_end=prompt.object_id >= self._first_id))
-        track.may_end &= isinstance(prompt, Detection)
+        if not _is_detected(prompt):
+            track.found = track.may_end = False
         track.label = track.label or prompt.label
         track.detected = list(prompt.box) if prompt.box else None
         track.missed_frames = track.missed_rounds = 0
@@ -151,7 +199,7 @@ class Associator(Filter):
     def _follow(self, beliefs: Beliefs) -> None:
         ids = beliefs.object_ids.tolist()
         self._reserve(ids)
-        self._tracks = {object_id: self._tracks.get(object_id) or _Track() for object_id in ids}
+        self._tracks = {object_id: self._tracks.get(object_id) or _Track(found=True) for object_id in ids}
         for track, box, motion in zip(
             self._tracks.values(), beliefs.boxes.tolist(), beliefs.motion.tolist(), strict=True
         ):
@@ -159,6 +207,10 @@ class Associator(Filter):
             if not track.hidden:
                 shift = [0, 0] if np.isnan(motion[0]) else motion
                 track.expected = [side + step for side, step in zip(box, 2 * shift, strict=True)]
+
+
+def _is_detected(prompt: Prompt) -> bool:
+    return isinstance(prompt, Detection) and prompt.replaces is None
 
 
 def _box_of(prompt: Prompt) -> list[float] | None:

@@ -7,13 +7,15 @@ from typing import Any
 import cv2
 import numpy as np
 
+from maskshed_stages.association import Renamed
 from maskshed_stages.kernel import kernel
 from maskshed_stages.records import CERTAIN, Array, Beliefs, Patch, Prompt
 
-DOUBT = 0.02
+DOUBT = 0.005
 """No pass is believed to be surer than this short of certain."""
 LEAST_CONFIDENCE = 0.05
-CONFIDENCE_POWER = 2
+LEAST_SEEN = 0.15
+"""A pass that sees less of an object, as after a prompt on a sliver, is trusted less, down to this."""
 
 _LEVELS = np.linspace(DOUBT, 1 - DOUBT, CERTAIN + 1, dtype=np.float32)
 _LOG_ODDS = np.log(_LEVELS / (1 - _LEVELS))
@@ -27,12 +29,15 @@ def join(
 ) -> Beliefs:
     """The objects of both passes, over the backward pass's sites, with their motion forwards in time.
 
-    Where both have an object, the pass whose prompt is nearer, and which is more confident, counts for more.
+    Where both have an object, a pass counts for more the nearer its prompt and the surer it is.
     The region maps are needed if the two passes' sites differ.
     """
     backward = replace(backward, motion=-backward.motion, handovers=())
     if forward is None or not len(forward.object_ids):
         return backward
+    if isinstance(backward, Renamed):
+        ids_now = [backward.ids_now.get(object_id, object_id) for object_id in forward.object_ids.tolist()]
+        forward = replace(forward, object_ids=np.array(ids_now, np.int64))
     if forward_regions is not None and backward_regions is not None:
         sites = backward.probability.shape[1]
         moved = _carry(forward.probability, forward_regions.ravel(), backward_regions.ravel(), sites)
@@ -40,7 +45,7 @@ def join(
     ids = np.union1d(forward.object_ids, backward.object_ids)
     # Each side gets a row for every object, borrowed from the other side where it has none.
     ahead, behind = _rows(ids, forward, backward), _rows(ids, backward, forward)
-    trust_ahead, trust_behind = _trust(ahead), _trust(behind)
+    trust_ahead, trust_behind = _trust(ahead, behind), _trust(behind, ahead)
     weight = trust_ahead / (trust_ahead + trust_behind)
     probability = ahead.probability.astype(np.float32)
     for row, share in enumerate(weight):
@@ -96,9 +101,10 @@ def _rows(ids: Array, own: Beliefs, other: Beliefs) -> Beliefs:
     return replace(own, object_ids=ids, **both)
 
 
-def _trust(beliefs: Beliefs) -> Array:
-    confidence = np.maximum(beliefs.confidence, LEAST_CONFIDENCE)
-    return confidence**CONFIDENCE_POWER / (beliefs.since_prompt + 0.01)
+def _trust(own: Beliefs, other: Beliefs) -> Array:
+    size, other_size = (side.probability.sum(axis=1) + 1 for side in (own, other))
+    seen = (size / other_size).clip(LEAST_SEEN, 1)
+    return np.maximum(own.confidence, LEAST_CONFIDENCE) ** 2 * np.sqrt(seen / (own.since_prompt + 0.01))
 
 
 @kernel

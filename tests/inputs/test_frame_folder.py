@@ -69,8 +69,9 @@ def test_a_broken_image_is_reported_and_stands_still(tmp_path):
     assert damaged == [2]
 
 
-def test_two_images_for_one_frame_are_refused(tmp_path):
-    for name in ("{}.jpg", "{}.png"):
+@pytest.mark.parametrize("other", ["{}.png", "{}_mask.png"])
+def test_two_images_for_one_frame_are_refused(tmp_path, other):
+    for name in ("{}.jpg", other):
         write_frames(tmp_path, numbered_frames(2), name)
-    with pytest.raises(VideoError, match=r"0\.jpg and 0\.png name the same frame"):
+    with pytest.raises(VideoError, match=r"0\.jpg and 0.*\.png name the same frame"):
         index_video(tmp_path)

@@ -60,6 +60,7 @@ ROUGH = {
     "soft-rgb.png": np.dstack([SOFT] * 3),
     "soft-16.png": SOFT.astype(np.uint16) * 257,
     "soft-palette.png": Image.fromarray(SOFT).quantize(16),
+    "three-greys.png": Image.fromarray(np.where(np.roll(WHITE, 1, 1) < WHITE, 128, WHITE)).quantize(3),
     "soft-red.png": np.dstack([SOFT, 0 * SOFT, 0 * SOFT]),
     "soft-cut-out.png": np.dstack([PHOTO, SOFT]),
     "feathered.png": cv2.GaussianBlur(WHITE, (0, 0), 5),

@@ -113,6 +113,13 @@ def test_wrong_inputs(tmp_path):
             ids(tmp_path / name)
     with pytest.raises(UsageError, match="give a path, or an s3"):
         ids("https://127.0.0.1/a.mp4")
+    with pytest.raises(UsageError, match="a path is empty"):
+        ids("")
+    touch(tmp_path, "f/a1.jpg", "f/a2.jpg")
+    with pytest.raises(UsageError, match="give their folder"):
+        ids(tmp_path / "f/a1.jpg", tmp_path / "f/a2.jpg")
+    with pytest.raises(UsageError, match="all of a folder's frames or none"):
+        ids(tmp_path / "f/*2.jpg")
     assert ids(tmp_path / "a.mp4", tmp_path / "gone.mp4") == ["a.mp4", "gone.mp4"]
 
 

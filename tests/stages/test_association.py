@@ -94,6 +94,15 @@ def test_replayed_backwards_an_object_ends_before_its_first_detection():
     assert (live[41], live[40]) == ([1, 2], [1])
 
 
+def test_a_users_new_id_takes_over_a_detected_object_in_both_directions():
+    prompts = {0: [seen(0, label="dog"), seen(99)], 5: [seen(2, object_id=1)], 8: [seen(3)]}
+    live, named = run(prompts, range(9), associator=Associator(Boxes(), first_id=2))
+    assert (live[4], live[8], named[5][0].label) == ([2, 3], [3, 1], "dog")
+    backward = Associator(Boxes(), first_id=2)
+    assert run(named, range(8, -1, -1), associator=backward)[0][0] == [1, 3]
+    assert backward.step(0).ids_now == {2: 1}
+
+
 def test_saving_and_going_on_at_any_frame_changes_nothing():
     rng = np.random.default_rng(0)
     prompts = {

@@ -34,6 +34,14 @@ def test_the_nearer_and_surer_pass_wins(forward, backward, expected):
     assert joined.since_prompt[0] == min(forward["since"], backward["since"])
 
 
+def test_a_pass_in_which_the_object_is_absent_wins_only_near_its_prompt():
+    def shown(frame):
+        joined = join(beliefs({1: [255] * 9}, since=frame), beliefs({1: [0] * 9}, since=30 - frame))
+        return joined.probability.min() > CERTAIN / 2
+
+    assert [frame for frame in range(31) if not shown(frame)] == [27, 28, 29, 30]
+
+
 def test_an_object_of_one_pass_is_kept_with_its_motion_forwards_in_time():
     forward, backward = beliefs({3: [200, 0]}), beliefs({1: [0, 90]}, motion=(-4, 0))
     joined = join(forward, backward)

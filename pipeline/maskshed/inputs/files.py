@@ -53,6 +53,8 @@ def absolute(location: Location) -> str:
         if url["scheme"] not in _SCHEMES:
             raise UsageError(f"{public(location)}: give a path, or an s3:// or gs:// URL")
         return _with_key(url, url["key"].rstrip("/"))
+    if not os.fspath(location):
+        raise UsageError("a path is empty; write . for the current folder")
     return os.path.abspath(os.path.expanduser(location))
 
 

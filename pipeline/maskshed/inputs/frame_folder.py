@@ -98,7 +98,7 @@ def frame_files(names: Iterable[str]) -> list[str]:
     """The images that are frames, in no order. A cover or a thumbnail among a numbered series is not."""
     images = [name for name in names if is_image(name)]
     numbered = [name for name in images if _DIGITS.search(stem(name))]
-    patterns = [_DIGITS.sub("#", stem(name)).lower() for name in numbered]
+    patterns = [_pattern(name) for name in numbered]
     if not patterns:
         return images
     usual, count = Counter(patterns).most_common(1)[0]
@@ -112,10 +112,8 @@ def index_folder(uri: str) -> FrameFolder:
     names = natsorted(sorted(frame_files(listed)), key=stem, alg=ns.IGNORECASE)
     if not names:
         raise VideoError(f"{files.public(uri)}: the folder holds no frames")
-    twice, count = Counter(map(stem, names)).most_common(1)[0]
-    if count > 1:
-        both = " and ".join(name for name in names if stem(name) == twice)
-        raise VideoError(f"{files.public(uri)}: {both} name the same frame; keep one kind in the folder")
+    if clash := _same_frame(names):
+        raise VideoError(f"{files.public(uri)}: {clash} name the same frame; keep one series in the folder")
     first = read_image(files.child(uri, names[0]))
     return FrameFolder(
         uri=uri,
@@ -126,6 +124,24 @@ def index_folder(uri: str) -> FrameFolder:
         names=tuple(names),
         white=_white(uri, names) if first.mode in _DEEP_MODES else 65535,
     )
+
+
+def _pattern(name: str) -> str:
+    return _DIGITS.sub("#", stem(name)).lower()
+
+
+def _same_frame(names: list[str]) -> str | None:
+    """Two images of one frame, as when masks or a second camera's frames lie among them."""
+    series = Counter(map(_pattern, names))
+    seen: dict[object, str] = {}
+    for name in names:
+        in_series = series[_pattern(name)] > max(_STRAY_SHARE * len(names), 1)
+        first = seen.setdefault(
+            tuple(map(int, _DIGITS.findall(stem(name)))) if in_series else stem(name), name
+        )
+        if first != name:
+            return f"{first} and {name}"
+    return None
 
 
 def _white(uri: str, names: list[str]) -> float:

@@ -1,7 +1,6 @@
 """The one reader of masks, however they were saved."""
 
 import os
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -48,8 +47,15 @@ class MaskReader:
             name = files.public(mask)
             mask = read_image(files.absolute(mask))
         try:
-            labels = self._of_image(mask) if isinstance(mask, Image.Image) else self._of_array(mask)
-            _check(labels, size)
+            if isinstance(mask, Image.Image):
+                _check_size(mask.size, size)
+                labels = self._of_image(mask)
+            else:
+                pixels = _whole_numbers(np.asarray(mask))
+                _check_size(pixels.shape[1::-1], size)
+                labels = self._of_pixels(pixels, lossy=False)
+            if labels.max() > MAX_OBJECTS and (count := len(object_ids(labels))) > MAX_OBJECTS:
+                raise ValueError(f"it has {count:,} objects, above the limit of {MAX_OBJECTS:,}")
         except ValueError as error:
             raise VideoError(f"{name}: {error}") from None
         return labels.astype(np.int32, copy=False)
@@ -57,12 +63,11 @@ class MaskReader:
     def _of_image(self, image: Image.Image) -> Array:
         if image.mode == "P" and _holds_ids(image):
             return _whites_apart(np.asarray(image), void_below=255)
-        if image.has_transparency_data or not (image.mode in ("1", "L", "F") or image.mode.startswith("I")):
-            return self._of_array(image.convert("RGBA"), lossy=image.format in ("JPEG", "MPO"))
-        return self._of_array(image, lossy=image.format == "JPEG")
+        is_grey = image.mode in ("1", "L", "F") or image.mode.startswith("I")
+        pixels = np.asarray(image if is_grey and not image.has_transparency_data else image.convert("RGBA"))
+        return self._of_pixels(_whole_numbers(pixels), lossy=image.format in ("JPEG", "MPO"))
 
-    def _of_array(self, mask: Any, lossy: bool = False) -> Array:
-        pixels = _whole_numbers(np.asarray(mask))
+    def _of_pixels(self, pixels: Array, lossy: bool) -> Array:
         if pixels.ndim == 2:
             return _of_grey(pixels, lossy)
         if pixels.shape[2] in (2, 4):
@@ -80,9 +85,7 @@ class MaskReader:
         background = 0 if colours[0] == 0 else int(np.bincount(rim).argmax())
         counts, flat = _count_flat(codes)
         thin = np.delete(flat < _THIN * counts, background)
-        in_palette = set(np.delete(colours, background).tolist()) <= _DAVIS_IDS.keys() and not (
-            len(colours) > 2 and thin[:-1].all() and len(np.unique(_unpack(colours[1:]) > 0, axis=0)) == 1
-        )
+        in_palette = set(np.delete(colours, background).tolist()) <= _DAVIS_IDS.keys()
         if lossy or (not in_palette and 2 * thin.sum() >= len(thin) > 1):
             colours = _sharpened(colours, counts, background)
         objects = [colour for colour in np.unique(colours).tolist() if colour != colours[background]]
@@ -105,22 +108,24 @@ def object_ids(labels: Array) -> list[int]:
     return np.unique(labels[labels > 0]).tolist()
 
 
-def _check(labels: Array, size: tuple[int, int] | None) -> None:
-    height, width = labels.shape
-    if size is not None and (width, height) != size:
-        hint = "; draw it on the upright frame" if (height, width) == size else ""
-        raise ValueError(f"it is {width} x {height}, but the frames are {size[0]} x {size[1]}{hint}")
-    if labels.max() > MAX_OBJECTS and (count := len(object_ids(labels))) > MAX_OBJECTS:
-        raise ValueError(f"it has {count:,} objects, above the limit of {MAX_OBJECTS:,}")
+def _check_size(found: tuple[int, ...], wanted: tuple[int, int] | None) -> None:
+    if wanted is not None and found != wanted:
+        hint = "; draw it on the upright frame" if found[::-1] == wanted else ""
+        raise ValueError(f"it is {found[0]} x {found[1]}, but the frames are {wanted[0]} x {wanted[1]}{hint}")
 
 
 def _whole_numbers(pixels: Array) -> Array:
     """An integer image with at most four channels. Fractions are taken as probabilities."""
     if pixels.ndim == 3 and pixels.shape[0] == 1 and pixels.shape[2] > 4:
         pixels = pixels[0]
-    if pixels.dtype.kind not in "buif" or not pixels.size or pixels.ndim < 2 or pixels.shape[2:] > (4,):
+    if (
+        pixels.dtype.kind not in "buif"
+        or not pixels.size
+        or pixels.ndim not in (2, 3)
+        or pixels.shape[2:] > (4,)
+    ):
         raise ValueError(f"an array of {pixels.dtype} with the shape {pixels.shape} is not an image")
-    if problem := (pixels.ndim > 3 and "it has too many axes") or too_large(pixels.shape[1], pixels.shape[0]):
+    if problem := too_large(pixels.shape[1], pixels.shape[0]):
         raise ValueError(problem)
     if pixels.dtype.kind == "b":
         return pixels.astype(np.uint8)
@@ -172,19 +177,17 @@ def _count_flat(codes: Array) -> tuple[Array, Array]:
 
 def _holds_ids(image: Image.Image) -> bool:
     """Editors also write palettes to save space. Then the colours count, and not their indices."""
-    indices = np.asarray(image)
-    used = np.flatnonzero(image.histogram())
-    colours = np.asarray(Image.frombytes("P", (256, 1), bytes(range(256))))[0]
     swatch = image.crop((0, 0, 256, 1))
-    swatch.frombytes(colours.tobytes())
-    palette = np.asarray(swatch.convert("RGBA"))[0]
-    unseen = (palette[:, 3] < 128) if (palette[used, 3] < 128).any() else ~palette[:, :3].any(axis=1)
-    if unseen[used].any() and not unseen[0]:
+    swatch.frombytes(bytes(range(256)))
+    palette, used = np.asarray(swatch.convert("RGBA"))[0], np.flatnonzero(image.histogram())
+    clear, black = palette[:, 3] < 128, ~palette[:, :3].any(axis=1)
+    backgrounds = clear if clear[used].any() else black
+    if backgrounds[used].any() and not backgrounds[0]:
         return False
-    if len(used) <= 3:
-        return True
-    counts, flat = _count_flat(indices)
-    return 2 * (flat < _THIN * counts).sum() <= len(used)
+    counts, flat = _count_flat(np.asarray(image))
+    thin = (flat < _THIN * counts)[used]
+    shades_of_white = palette[used, :3].max() == 255 and not np.ptp(palette[used, :3], axis=1).any()
+    return not (thin.any() and len(used) > 2 if shades_of_white else 2 * thin.sum() > len(used) > 3)
 
 
 def _unpack(colours: Array) -> Array:

@@ -15,6 +15,7 @@ from maskshed.inputs.fingerprints import fingerprint, unchanged
 from maskshed.inputs.frame_folder import frame_files, last_number
 from maskshed.inputs.images import is_image, stem
 from maskshed.inputs.moments import Moment
+from maskshed.store.layout import MARKER
 
 __all__ = ["Source", "find_sources", "fingerprint", "unchanged"]
 
@@ -24,7 +25,6 @@ _EXTENSIONS = (
     ".webm .wmv .wtv .y4m"
 )
 VIDEO_EXTENSIONS = frozenset(_EXTENSIONS.split())
-_STORE_MARKER = "maskshed.json"
 _PASSED_OVER = {"thumbnails", "thumbnail", "thumbs", "thmbnl", "@eadir", "__macosx", "$recycle.bin"}
 
 
@@ -59,8 +59,15 @@ def find_sources(
     listings = [_Listing(files.absolute(place), excluded) for place in inputs]
     if not listings:
         raise UsageError("give a video, a folder or a manifest")
+    images = [
+        listing.uri for listing in listings if is_image(files.name_of(listing.uri)) and not listing.is_glob
+    ]
+    if len(images) > 1:
+        raise UsageError(
+            f"to read images as one video, give their folder: {files.public(files.parent(images[0]))}"
+        )
     for listing in listings:
-        if listing.is_missing() and len(listings) == 1:
+        if len(listings) == 1 and not (listing.is_glob or listing.exists()):
             raise UsageError(f"{files.public(listing.uri)}: no such file or folder")
         if next(iter(listing), None) is None:
             raise UsageError(f"{files.public(listing.uri)}: found no videos or folders of frames")
@@ -98,11 +105,12 @@ class _Listing:
     uri: str
     excluded: frozenset[str]
 
-    def is_missing(self) -> bool:
-        return not self._exists() and not glob.has_magic(files.path_of(self.uri))
+    @property
+    def is_glob(self) -> bool:
+        return glob.has_magic(files.path_of(self.uri)) and not self.exists()
 
     def __iter__(self) -> Iterator[Source]:
-        if self.is_missing() or self._exists():
+        if not self.is_glob:
             if files.is_folder(self.uri):
                 yield from self._walk(self.uri, "", ())
             else:
@@ -117,7 +125,7 @@ class _Listing:
         if files.is_folder(root):
             yield from self._walk(root, "", (), {tuple(patterns)})
 
-    def _exists(self) -> bool:
+    def exists(self) -> bool:
         try:
             return files.info(self.uri).type != FileType.NotFound
         except OSError as error:
@@ -137,12 +145,13 @@ class _Listing:
             yield Source(own_id, folder, own_id)  # It fails with its cause when it is indexed.
             return
         names = [entry.name for entry in entries if not entry.is_folder]
-        if _STORE_MARKER in names:
+        if MARKER in names:
             return
-        whole = patterns is None or any(len(p) == 1 and is_image(p[0]) for p in patterns)
-        if whole and _holds_frames(names, asked_for=not above and len(names) == len(entries)):
+        asked_for = not above and len(names) == len(entries)
+        if _holds_frames(names, asked_for) and (patterns is None or _takes_frames(folder, names, patterns)):
             yield Source(own_id, folder, own_id)
-        uses = Counter(short_name(entry.name) for entry in entries)
+        uses = Counter(short_name(name) for name in names if _is_video(name))
+        folders = {entry.name for entry in entries if entry.is_folder}
         for name, is_folder in entries:
             rest = None if patterns is None else _after(name, patterns)
             matched = rest is None or () in rest
@@ -153,18 +162,28 @@ class _Listing:
                     files.child(folder, f"./{name}"), f"{video_id}/", (*above, identity), below
                 )
             elif not is_folder and matched and _is_video(name):
-                alone = uses[short_name(name)] == 1 or not self._has_rival(folder, name, entries)
+                short = short_name(name)
+                alone = uses[short] == 1 and not (short in folders and _is_frame_folder(folder, short))
                 yield Source(
                     video_id, files.child(folder, f"./{name}"), short_name(video_id) if alone else video_id
                 )
 
-    def _has_rival(self, folder: str, name: str, entries: list[files.Entry]) -> bool:
-        """Whether another source in this folder goes by the same name without an extension."""
-        short = short_name(name)
-        if any(other != name and _is_video(other) and short_name(other) == short for other, _ in entries):
-            return True
-        twin = files.child(folder, f"./{short}")
-        return files.is_folder(twin) and any(source.uri == twin for source in self._walk(twin, "", ("",)))
+
+def _is_frame_folder(folder: str, name: str) -> bool:
+    try:
+        entries = files.entries(files.child(folder, f"./{name}"))
+    except OSError:
+        return False
+    return _holds_frames([entry.name for entry in entries if not entry.is_folder], asked_for=False)
+
+
+def _takes_frames(folder: str, names: list[str], patterns: set[tuple[str, ...]]) -> bool:
+    """Whether a glob that ends in an image's extension matches this folder's frames."""
+    for_images = {pattern for pattern in patterns if is_image(pattern[-1])}
+    matched = [() in _after(name, for_images) for name in frame_files(names)]
+    if any(matched) and not all(matched):
+        raise UsageError(f"{files.public(folder)}: a pattern takes all of a folder's frames or none")
+    return any(matched)
 
 
 def _after(name: str, patterns: set[tuple[str, ...]]) -> set[tuple[str, ...]]:

@@ -127,9 +127,8 @@ def resolve(given: Given, video: Video, span: range, earlier: pa.Table | None = 
     rows = [row for row in rows if row.object_id in shown]
     if not rows:
         raise video.error(f"no prompt shows an object in frames {span.start} to {span.stop - 1}")
-    frame, count = Counter(frame for frame, _ in {(r.frame, r.object_id or r) for r in rows}).most_common(1)[
-        0
-    ]
+    objects = {(row.frame, row.object_id or row) for row in rows}
+    frame, count = Counter(frame for frame, _ in objects).most_common(1)[0]
     if count > MAX_OBJECTS:
         raise video.error(f"frame {frame} has {count:,} prompts, above the limit of {MAX_OBJECTS:,} objects")
     columns = zip(*sorted(rows, key=_order), strict=True)
@@ -192,17 +191,7 @@ def _named(placed: list[_Placed], old: list[_Stored]) -> list[_Placed]:
     """Give ids to the rows that need one. An absence or a "not this" with no id holds for each object."""
     unnamed = [row for row in placed if row.stored.object_id is None and not row.given.detection]
     named = [row for row in placed if row.stored.object_id is not None or row.given.detection]
-    clicks = [row for row in unnamed if row.stored.shows_object]
-    for stored, row in clicks:
-        if stored.frame != clicks[0].stored.frame:
-            raise _error(row, "points on several frames need an object column, to tell which belong together")
-    if clicks:
-        same_frame = {row._replace(object_id=None): row.object_id for row in old if row.frame == stored.frame}
-        taken = {row.stored.object_id for row in named}
-        taken |= {row.object_id for row in old} if same_frame else set()
-        free = (object_id for object_id in itertools.count(1) if object_id not in taken)
-        numbered = {stored: same_frame.get(stored) or next(free) for stored in {c.stored: 0 for c in clicks}}
-        named += [_Placed(stored._replace(object_id=numbered[stored]), row) for stored, row in clicks]
+    named += _numbered([row for row in unnamed if row.stored.shows_object], named, old)
     on_frame: dict[int, set[int]] = defaultdict(set)
     for known in (row.stored for row in named if row.stored.object_id is not None):
         on_frame[known.frame].add(known.object_id or 0)
@@ -214,6 +203,22 @@ def _named(placed: list[_Placed], old: list[_Stored]) -> list[_Placed]:
             raise _error(row, f"{what} alone marks no object; add a prompt that shows one")
         named += [_Placed(stored._replace(object_id=object_id), row) for object_id in ids]
     return named
+
+
+def _numbered(starts: list[_Placed], named: list[_Placed], old: list[_Stored]) -> list[_Placed]:
+    """Number boxes and points from 1. Beside a frame's stored prompts they are repeats, or new objects."""
+    if not starts:
+        return []
+    frame = starts[0].stored.frame
+    for stored, row in starts:
+        if stored.frame != frame:
+            raise _error(row, "points on several frames need an object column, to tell which belong together")
+    ids = {row._replace(object_id=None): row.object_id for row in old if row.frame == frame}
+    taken = {row.stored.object_id for row in named} | {row.object_id for row in old if ids}
+    free = (object_id for object_id in itertools.count(1) if object_id not in taken)
+    for stored, _ in starts:
+        ids[stored] = ids.get(stored) or next(free)
+    return [_Placed(stored._replace(object_id=ids[stored]), row) for stored, row in starts]
 
 
 def _refuse_conflicts(placed: Iterable[_Placed]) -> None:
