@@ -98,7 +98,7 @@ def describe(
             for side in range(2):
                 match_bank(look.reshape(LOOK, -1), places.reshape(2, -1), model[side], out[side])
             _log_distances(group[name])
-    if scene.salience is not None and (subject.found or fresh):
+    if scene.salience is not None and (subject.settling or fresh):
         group["salience"][0] = 4 * window.of(scene.salience) - 2
 
     by_flow = -displacement(own, centre)
@@ -192,8 +192,8 @@ def _status(subject: Subject, fresh: bool) -> list[float]:
         math.log(1 + min(subject.hidden, 16)),
         -2.0 if fresh else 2 * subject.confidence - 1,
         float(subject.exact),
-        float(subject.found),
-        2 * subject.support,
+        float(subject.settling),
+        2 * subject.support * subject.settling,
     ]
 
 

@@ -26,9 +26,11 @@ DOUBTFUL = 0.5
 """Below this confidence, what is followed may not be the object."""
 NEVER = 1 << 20
 ANCHOR, RUNNING = 0, 1
+UNKNOWN = np.full(2, np.nan)
+"""The motion of an object that was not seen on both frames."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Subject:
     object_id: int
     """0 until a found object is confirmed."""
@@ -47,6 +49,10 @@ class Subject:
     centre: Array = field(default_factory=lambda: np.zeros(2))
     velocity: Array = field(default_factory=lambda: np.zeros(2))
     """Forwards, against the camera."""
+    origin: Array = field(default_factory=lambda: np.zeros(2))
+    """Where a found object was first noticed."""
+    travel: Array = field(default_factory=lambda: np.zeros(2))
+    """The motion across the frame on which flow and centre agreed, summed."""
     colours: Array = field(default_factory=lambda: np.zeros((2, 2, COLOUR_BINS**3), np.float32))
     """Histograms by `ANCHOR` or `RUNNING`, then object or surroundings."""
     banks: Array = field(default_factory=lambda: np.zeros((2, 2, BANK_SIZE, ENTRY), np.float32))
@@ -59,6 +65,8 @@ class Subject:
     exact: bool = False
     """The anchor is a user's mask."""
     found: bool = False
+    settling: bool = False
+    """It was found lately, and still leans on the foreground belief."""
     support: float = 0.0
     """For a found object, the best that the foreground belief has backed it, over a few frames on end."""
     recent_support: float = 0.0
@@ -103,19 +111,26 @@ class Subject:
         self.age += 1
         self.since_prompt = min(self.since_prompt + 1, NEVER)
 
-    def update(self, seen: Observation, belief: Array, motion: Array) -> None:
-        """Take a new belief, and how far the object moved. A hidden object's models stay as they are."""
+    def update(self, seen: Observation, belief: Array, motion: Array) -> Array:
+        """Take a new belief and an estimate of the motion. A hidden object's models stay as they are.
+
+        Returns the motion, checked against the centre's.
+        """
         self.belief, self.area = belief, float(belief.sum())
         self.slow += SLOW_RATE * (belief - self.slow)
         if belief.max() < VISIBLE:
             self.hidden += 1
             self.centre, self.velocity = self.ghost, 0.97 * self.velocity
-            return
-        self.centre = _centroid(belief)
+            return UNKNOWN
+        before, self.centre = self.centre, _centroid(belief)
+        step = self.centre - before
+        if np.hypot(*motion) > np.hypot(*step) + 2 + 0.25 * self.radius:
+            motion = step  # The template matched something else.
         self.usual_area = self.usual_area or self.area
         size, sure = min(self.area / self.usual_area, 1.0), min(self.confidence / DOUBTFUL, 1.0)
         trust = size * sure
         if not self.hidden and not np.isnan(motion[0]):
+            self.travel = self.travel + np.clip(motion, np.minimum(step, 0), np.maximum(step, 0))
             own = motion + displacement(seen.camera, self.centre)
             self.velocity = self.velocity + max(0.3 * trust**2, 1 / self.age) * (own - self.velocity)
         self.hidden = 0
@@ -128,6 +143,7 @@ class Subject:
             self.ghost = self.ghost + 0.25 * trust * (self.centre - self.ghost)
         self.usual_area += (0.3 if size == 1 else 0.02 + 0.1 * size) * sure * (self.area - self.usual_area)
         self._learn(seen, size * self.confidence)
+        return motion
 
     def remember(self) -> None:
         push(self.older, self.belief)

@@ -85,16 +85,17 @@ def test_boundaries_of_large_frames_are_finer_than_the_working_size():
     assert mean_error_pixels < 1.5
 
 
-def test_confidence_falls_when_the_mask_is_wrong():
+def test_confidence_falls_when_the_object_is_hard_to_tell():
     def confidence(later):
         tracker, (frame, truth) = Tracker(), frame_with((200, 120, 30, 0))
         tracker.step(frame, truth)
         tracker.step(later)
         return tracker.confidence[1]
 
-    scrambled = np.random.default_rng(0).permutation(SKINS[0].reshape(-1, 3))[: 60 * 107].reshape(-1, 80, 3)
-    assert confidence(frame_with((203, 120, 30, 0))[0]) > 0.8
-    assert confidence(cv2.resize(scrambled, SIZE)) < 0.8
+    camouflage = np.tile(cv2.resize(SKINS[0], (60, 60)), (4, 8, 1))[:, : SIZE[0]]
+    clear, hard = (confidence(frame_with((209, 120, 30, 0), scene=scene)[0]) for scene in (SCENE, camouflage))
+    assert clear > 0.8
+    assert hard < clear - 0.05
 
 
 def test_a_found_object_keeps_its_id_through_a_long_rest_and_retires_when_gone():
