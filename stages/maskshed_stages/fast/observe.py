@@ -80,7 +80,7 @@ class Still:
 class FastObserver(Observer):
     def __init__(self, defer_still: bool = False) -> None:
         self._defer_still = defer_still
-        self._flow = Flow(finest_scale=1, descent_iterations=12, variational_iterations=0)
+        self._flow = Flow(finest_scale=1, patch_stride=6, descent_iterations=12, variational_iterations=0)
         self._previous: Picture | None = None
         self._previous_regions: Array | None = None
 

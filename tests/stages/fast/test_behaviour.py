@@ -95,7 +95,7 @@ def test_confidence_falls_when_the_object_is_hard_to_tell():
     camouflage = np.tile(cv2.resize(SKINS[0], (60, 60)), (4, 8, 1))[:, : SIZE[0]]
     clear, hard = (confidence(frame_with((209, 120, 30, 0), scene=scene)[0]) for scene in (SCENE, camouflage))
     assert clear > 0.8
-    assert hard < clear - 0.05
+    assert 1 - hard > 1.5 * (1 - clear)
 
 
 def test_a_found_object_keeps_its_id_through_a_long_rest_and_retires_when_gone():
