@@ -67,10 +67,12 @@ def test_an_object_that_leaves_does_not_jump_to_its_twin():
     assert not any(found[truth == 2].any() for found, truth in results)
 
 
-def test_a_resting_object_neither_swells_nor_fades():
+def test_a_resting_object_does_not_swell_fade_or_flicker():
     random, (frame, truth) = np.random.default_rng(0), frame_with((200, 120, 30, 1))
     noisy = ((frame + random.normal(0, 2, frame.shape)).clip(0, 255).astype(np.uint8) for _ in range(250))
-    assert overlap(follow((frame, truth) for frame in noisy)[-1][0] == 1, truth == 1) > 0.9
+    (before, _), (last, _) = follow((frame, truth) for frame in noisy)[-2:]
+    assert overlap(last == 1, truth == 1) > 0.9
+    assert np.count_nonzero(last != before) < 0.2 * 2 * np.pi * 30
 
 
 def test_a_tiny_fast_object_is_followed():
@@ -82,7 +84,7 @@ def test_boundaries_of_large_frames_are_finer_than_the_working_size():
     scene = cv2.resize(SCENE, (1920, 1080))
     found, truth = follow(frame_with((700 + 9 * t, 500, 200, 0), scene=scene) for t in range(5))[-1]
     mean_error_pixels = np.count_nonzero(found != truth) / (2 * np.pi * 200)
-    assert mean_error_pixels < 1.5
+    assert mean_error_pixels < 1
 
 
 def test_confidence_falls_when_the_object_is_hard_to_tell():
