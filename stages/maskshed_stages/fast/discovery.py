@@ -33,6 +33,8 @@ LEAST_CONFIDENCE = 0.62, 0.5
 """What a candidate needs to be confirmed at the first of those ages, and from the second on."""
 LEAST_TRAVEL, LARGE_SHARE = 1.5, 0.04
 """A candidate that fills less of the frame must cross this many cells. A burnt-in clock never does."""
+LEAST_GAIN, FAST = 0.5, 1.5
+"""A log ratio of warp errors, which noise and pans keep below 0.25, and a speed in cells a frame."""
 LEAST_PART = 0.6
 """Of a settling object's largest part, what another must weigh to stay with it."""
 RETIRE_AFTER = 45
@@ -56,7 +58,7 @@ class Finder:
 
     def salience(self, seen: Observation, history: History, judge: Judge) -> Array:
         """The foreground's belief on a new frame."""
-        foreground, window = self.foreground, Window(0, 0, *self._allowed.shape)
+        foreground, window = self.foreground, Window(0, 0, *seen.look.shape[1:])
         nothing = np.zeros_like(self._allowed)
         if history.frames == 0:
             foreground.update(seen, nothing, UNKNOWN)
@@ -107,14 +109,20 @@ class Finder:
         return bool(subject.hidden) or weak or subject.age > patience
 
 
-def is_due(subject: Subject) -> bool:
+def is_due(subject: Subject, history: History) -> bool:
     """Whether a found object is now to be confirmed, or to settle. Either hands it to the backward pass."""
     if not subject.settling or subject.age < CONFIRM_AGE or subject.belief.max() <= 0.5:
         return False
     if subject.object_id:
         return subject.age >= SETTLED_AGE and subject.recent_support > LEAST_SUPPORT
     needed = np.interp(subject.age, (CONFIRM_AGE, SETTLED_AGE), LEAST_CONFIDENCE)
-    return bool(subject.confidence > needed) and _has_travelled(subject)
+    return bool(subject.confidence > needed) and _has_travelled(subject) and _moves_itself(subject, history)
+
+
+def _moves_itself(subject: Subject, history: History) -> bool:
+    """Whether flow explains some of it better than the camera's motion does, or it outruns flow."""
+    gain = np.percentile(history.stir[3][subject.belief > 0.5], 95)
+    return bool(gain > LEAST_GAIN or np.hypot(*subject.velocity) > FAST)
 
 
 def _has_travelled(subject: Subject) -> bool:

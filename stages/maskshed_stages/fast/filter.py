@@ -59,7 +59,7 @@ class FastFilter(Filter):
             self._foreground = self._finder.foreground
         salience = self._finder.salience(seen, history, self._judge) if self._finder else None
         motions = self._follow(Scene(seen, history, salience), self._match(prompts, seen))
-        handovers = self._discover(self._finder, seen) if self._finder else []
+        handovers = self._discover(self._finder, seen, history) if self._finder else []
         if history.keeps_this_frame:
             for subject in filter(None, [*self.subjects, self._foreground]):
                 subject.remember()
@@ -120,10 +120,10 @@ class FastFilter(Filter):
                 subject.anchor(seen, belief)
         return motions
 
-    def _discover(self, finder: discovery.Finder, seen: Observation) -> list[Handover]:
+    def _discover(self, finder: discovery.Finder, seen: Observation, history: History) -> list[Handover]:
         """Retire, confirm and start found objects."""
         self.subjects, handovers = finder.survivors(self.subjects), []
-        for subject in filter(discovery.is_due, self.subjects):
+        for subject in [subject for subject in self.subjects if discovery.is_due(subject, history)]:
             if not subject.object_id:
                 subject.object_id, self._next_id = self._next_id, self._next_id + 1
             handovers.append(discovery.hand_over(subject, seen))
