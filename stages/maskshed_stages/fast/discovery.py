@@ -15,6 +15,7 @@ from maskshed_stages.fast.follow import Claim
 from maskshed_stages.fast.history import History
 from maskshed_stages.fast.judge import Judge, compete
 from maskshed_stages.fast.locate import Sighting
+from maskshed_stages.fast.motion import displacement
 from maskshed_stages.fast.observe import Observation
 from maskshed_stages.fast.subject import UNKNOWN, Subject
 from maskshed_stages.fast.window import Window
@@ -37,6 +38,8 @@ LEAST_GAIN, FAST = 0.5, 1.5
 """A log ratio of warp errors, which noise and pans keep below 0.25, and a speed in cells a frame."""
 LEAST_PART = 0.6
 """Of a settling object's largest part, what another must weigh to stay with it."""
+SCRAP = 0.3
+"""Below this share of its size and this confidence, what is left of a found object is dropped."""
 RETIRE_AFTER = 45
 """Frames that a found object may stay hidden."""
 LOOK_BACK = 60
@@ -78,6 +81,8 @@ class Finder:
                 subject.belief = subject.belief * self._allowed
                 if subject.settling:
                     subject.belief = _main_parts(subject.belief)
+                if 0 < subject.area < SCRAP * subject.anchor_area and subject.confidence < SCRAP:
+                    subject.forget()
                 self._weigh_support(subject)
         return [subject for subject in subjects if not (subject.found and self._is_over(subject))]
 
@@ -116,7 +121,11 @@ def is_due(subject: Subject, history: History) -> bool:
     if subject.object_id:
         return subject.age >= SETTLED_AGE and subject.recent_support > LEAST_SUPPORT
     needed = np.interp(subject.age, (CONFIRM_AGE, SETTLED_AGE), LEAST_CONFIDENCE)
-    return bool(subject.confidence > needed) and _has_travelled(subject) and _moves_itself(subject, history)
+    return (
+        bool(subject.confidence > needed)
+        and _is_no_overlay(subject, history)
+        and _moves_itself(subject, history)
+    )
 
 
 def _moves_itself(subject: Subject, history: History) -> bool:
@@ -125,7 +134,12 @@ def _moves_itself(subject: Subject, history: History) -> bool:
     return bool(gain > LEAST_GAIN or np.hypot(*subject.velocity) > FAST)
 
 
-def _has_travelled(subject: Subject) -> bool:
+def _is_no_overlay(subject: Subject, history: History) -> bool:
+    """Clocks and logos are small and keep their place. So may what the camera follows, but not by the rim."""
+    grid = np.array(subject.belief.shape[::-1])
+    panned = np.hypot(*displacement(history.cameras[1], subject.centre)) >= LEAST_TRAVEL
+    if panned and (np.abs(subject.centre / grid - 0.5) < 0.3).all():
+        return True
     distance = min(np.hypot(*subject.travel), np.hypot(*(subject.centre - subject.origin)))
     return bool(distance >= LEAST_TRAVEL or subject.area >= LARGE_SHARE * subject.belief.size)
 
