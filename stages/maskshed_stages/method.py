@@ -14,6 +14,7 @@ from maskshed_stages.records import Array, Beliefs, Patch, Prompt, Search, State
 
 METHODS = {
     "fast": "maskshed_stages.fast.method:Fast",
+    "accurate": "maskshed_stages.accurate.method:Accurate",
     "region-crf": "maskshed_stages.papers.region_crf:RegionCrf",
     "pixel-crf": "maskshed_stages.papers.pixel_crf:PixelCrf",
     "pixel-map": "maskshed_stages.papers.pixel_map:PixelMap",
@@ -76,6 +77,13 @@ class Method(ABC):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         """Raises ValueError, with one line that names it, for an unknown or invalid setting."""
 
+    @classmethod  # noqa: B027
+    def check_installed(cls) -> None:
+        """Raises ValueError, with the command that installs it, if the method's extra is missing."""
+
+    def fetch(self) -> None:  # noqa: B027
+        """Bring pretrained weights to this machine, or raise ValueError. Stages that lack them do so too."""
+
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """Every setting that affects results, as JSON values."""
@@ -111,4 +119,6 @@ class Method(ABC):
 def build_method(name: str = DEFAULT_METHOD, settings: Mapping[str, Any] | None = None) -> Method:
     if name not in METHODS:
         raise ValueError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
-    return pkgutil.resolve_name(METHODS[name])(settings or {})
+    kind = pkgutil.resolve_name(METHODS[name])
+    kind.check_installed()
+    return kind(settings or {})

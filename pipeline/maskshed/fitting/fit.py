@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -14,13 +14,19 @@ from maskshed.cluster.start import connect
 from maskshed.errors import MaskshedError, UsageError
 from maskshed.fitting.footage import MOST_FRAMES, Footage, decode
 from maskshed.fitting.learner import Learner
-from maskshed.fitting.networks import from_onnx, to_onnx
+from maskshed.fitting.networks import from_onnx, to_onnx, with_descriptor_cues
 from maskshed.fitting.rollout import rollout
 from maskshed.fitting.samples import Samples
 from maskshed.fitting.scoring import score
 from maskshed.inputs.mask_folders import MaskFolder
 from maskshed.inputs.sources import Source, find_sources
+from maskshed_stages.accurate.describer import find_basis
+from maskshed_stages.accurate.method import Accurate
+from maskshed_stages.fast.method import Fast
 from maskshed_stages.fast.parameters import ROLES, Parameters, shipped
+from maskshed_stages.fast.picture import prepare
+from maskshed_stages.method import build_method
+from maskshed_stages.records import Array
 
 FOLDS = 3
 SHARES = {
@@ -30,7 +36,8 @@ SHARES = {
     "refine": (0.4, 4.0, 0.03),
 }
 """Each network's share of the steps, of the batch size, and of the memory for samples."""
-RATE_FROM_SCRATCH, RATE_FROM_SHIPPED = 6e-3, 5e-4
+RATE_FROM_SCRATCH, RATE_WITH_NEW_CUES, RATE_OF_ADAPTING = 6e-3, 3e-3, 5e-4
+BASIS_FRAMES = 64
 TAUGHT_ROUNDS = 2
 """Rollouts run one round ahead of the descent, so new networks are of no use in the first two."""
 
@@ -49,17 +56,44 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class Start:
+    method: str
+    parameters: Path | None = None
+    """In place of the method's shipped ones. Those of `fast` can start `accurate`."""
+    weights: Path | None = None
+
+    def settings(self, parameters: Path | None = None) -> dict[str, Path]:
+        named = {"parameters": parameters, "weights": self.weights}
+        return {name: path.resolve() for name, path in named.items() if path}
+
+    def load(self, from_scratch: bool) -> tuple[Fast, Parameters | None]:
+        if from_scratch and self.parameters:
+            raise UsageError("give --from-scratch or --parameters to start from, not both")
+        try:
+            method = build_method(self.method, self.settings())
+            first = Parameters.read(self.parameters) if self.parameters else None
+            method.fetch()
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        assert isinstance(method, Fast)
+        if first and first.kind not in ("fast", method.kind):
+            raise UsageError(f"{self.parameters} holds parameters of {first.kind}: add --method {first.kind}")
+        return method, None if from_scratch else first or shipped(method.kind)
+
+
+@dataclass(frozen=True)
 class Outcome:
     held_out: dict[str, float]
     """J&F of each held-out clip."""
     before: dict[str, float]
-    """The same with the shipped parameters, if the fit began from them."""
+    """The same with the parameters that the fit began from, if they are this method's."""
 
 
 def fit(
     inputs: Sequence[str],
     truth: str,
     output: Path,
+    start: Start,
     schedule: Schedule,
     fold: int | None,
     cpus: int | None,
@@ -72,21 +106,25 @@ def fit(
         raise UsageError("the only clip would be held out; give more clips, or --hold-out none")
     if output.is_dir() or not output.parent.is_dir():
         raise UsageError(f"{output}: give a file's name, in a folder that exists")
+    method, first = start.load(schedule.from_scratch)
     with tempfile.TemporaryDirectory(prefix="maskshed-fit-") as folder, connect(cpus):
         clips = list(scatter(decode, (), [(*pair, Path(folder, str(i))) for i, pair in enumerate(labelled)]))
         kept = [i for i in range(len(clips)) if i not in held]
-        graphs = _descend([clips[i] for i in kept], schedule, report)
+        fitted = _descend([clips[i] for i in kept], method, first, schedule, report)
         about = {"fitted_on": [labelled[i][0].name for i in kept], **asdict(schedule)}
+        about["started_from"] = first and first.digest
         try:
-            output.write_bytes(Parameters(graphs, about).to_bytes())
+            output.write_bytes(replace(fitted, about=about).to_bytes())
         except OSError as error:
             raise MaskshedError(f"{output}: {error.strerror}") from None
 
         def scores(parameters: Path | None) -> dict[str, float]:
-            results = zip(held, scatter(score, (parameters,), [(clips[i],) for i in held]), strict=True)
+            shared = start.method, start.settings(parameters)
+            results = zip(held, scatter(score, shared, [(clips[i],) for i in held]), strict=True)
             return {labelled[i][0].name: fmean(objects) for i, objects in results if objects}
 
-        return Outcome(scores(output.resolve()), {} if schedule.from_scratch else scores(None))
+        comparable = first and first.kind == method.kind
+        return Outcome(scores(output), scores(start.parameters) if comparable else {})
 
 
 def _labelled(
@@ -107,27 +145,55 @@ def _labelled(
     return labelled
 
 
-def _descend(clips: list[Footage], schedule: Schedule, report: Callable[[str], None]) -> dict[str, bytes]:
+def _basis(clips: list[Footage], method: Fast, first: Parameters | None) -> Array | None:
+    if first and first.kind == method.kind:
+        return first.basis
+    if not isinstance(method, Accurate):
+        return None
+    frames = [(clip, time) for clip in clips for time in range(len(clip.centres))]
+    chosen = frames[:: math.ceil(len(frames) / BASIS_FRAMES)]
+    return find_basis(method.backbone, (prepare(clip.arrays()[0][time]) for clip, time in chosen))
+
+
+def _descend(
+    clips: list[Footage],
+    method: Fast,
+    first: Parameters | None,
+    schedule: Schedule,
+    report: Callable[[str], None],
+) -> Parameters:
     torch.manual_seed(schedule.seed)
+    weights = {role: from_onnx(graph) for role, graph in first.graphs.items()} if first else {}
+    top_rate = RATE_OF_ADAPTING if first else RATE_FROM_SCRATCH
+    if first and first.kind != method.kind:
+        weights, top_rate = (
+            {role: with_descriptor_cues(own) for role, own in weights.items()},
+            RATE_WITH_NEW_CUES,
+        )
+    basis = _basis(clips, method, first)
     learners = {
         role: Learner(
             role,
-            None if schedule.from_scratch else from_onnx(shipped().graphs[role]),
+            method.kind,
+            weights.get(role),
             math.ceil(schedule.batch * SHARES[role][1]),
             schedule.memory_gb * 1e9 * SHARES[role][2],
         )
         for role in ROLES
     }
 
-    def graphs() -> dict[str, bytes]:
-        return {role: to_onnx(role, learner.weights()) for role, learner in learners.items()}
+    def so_far() -> Parameters:
+        graphs = {role: to_onnx(role, method.kind, learner.weights()) for role, learner in learners.items()}
+        return Parameters(graphs, {}, basis)
 
     def roll_out(number: int) -> Iterator[dict[str, Samples]]:
         taught = schedule.from_scratch and number < TAUGHT_ROUNDS
         scenes = [((schedule.seed, number, scene), taught) for scene in range(schedule.scenes)]
-        return scatter(rollout, (clips, Parameters(graphs(), {})), scenes if number < schedule.rounds else [])
+        return scatter(
+            rollout, (clips, method.with_parameters(so_far())), scenes if number < schedule.rounds else []
+        )
 
-    top_rate, upcoming = RATE_FROM_SCRATCH if schedule.from_scratch else RATE_FROM_SHIPPED, roll_out(0)
+    upcoming = roll_out(0)
     for number in range(schedule.rounds):
         current, upcoming = upcoming, roll_out(number + 1)
         for scene in current:
@@ -139,4 +205,4 @@ def _descend(clips: list[Footage], schedule: Schedule, report: Callable[[str], N
             for role, learner in learners.items()
         )
         report(f"round {number + 1} of {schedule.rounds}, losses: {', '.join(losses)}")
-    return graphs()
+    return so_far()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from maskshed.fitting.networks import INPUT_PLANES, network
+from maskshed.fitting.networks import input_planes, network
 from maskshed.fitting.optimiser import Optimiser
 from maskshed.fitting.samples import CUE_STEP, OPTIONAL_GROUPS, SIDES, Samples
 from maskshed_stages.fast.cues import GROUPS
@@ -24,13 +24,13 @@ HEADS = ("unary", "edges", "quality", "quarters")
 class Module(torch.nn.Module):
     """The PyTorch back end of `networks.Operations`. Layers are made when they are first used."""
 
-    def __init__(self, role: str) -> None:
+    def __init__(self, role: str, kind: str) -> None:
         super().__init__()
         self.role = role
         self.weights = torch.nn.ParameterDict()
         self._kernels: dict[tuple[bytes, torch.device], Tensor] = {}
         self._extent: Tensor | None = None
-        self(torch.ones(1, INPUT_PLANES[role], 8, 8))
+        self(torch.ones(1, input_planes(role, kind), 8, 8))
 
     def forward(self, cues: Tensor) -> Tensor:
         # Samples are padded to one size. Blanking the padding gives what the window alone would.
@@ -66,10 +66,12 @@ class Module(torch.nn.Module):
 
 
 class Learner:
-    def __init__(self, role: str, start: Mapping[str, Array] | None, batch: int, replay_bytes: float) -> None:
+    def __init__(
+        self, role: str, kind: str, start: Mapping[str, Array] | None, batch: int, replay_bytes: float
+    ) -> None:
         self._role, self._batch = role, batch
         self._device = device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._module = Module(role)
+        self._module = Module(role, kind)
         if start:
             self._module.weights.load_state_dict(
                 {name: torch.from_numpy(value) for name, value in start.items()}
@@ -79,7 +81,7 @@ class Learner:
         halved = device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
         self._precision = torch.bfloat16 if halved else torch.float32
         self._optimiser = Optimiser(self._module.parameters(), self._rate)
-        side, planes = SIDES[role], INPUT_PLANES[role]
+        side, planes = SIDES[role], input_planes(role, kind)
         capacity = max(int(replay_bytes) // (side * side * planes), 1)
         self._cues = torch.empty((capacity, side, side, planes), dtype=torch.int8, device=device)
         self._truth = torch.empty(

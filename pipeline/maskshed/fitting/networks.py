@@ -3,19 +3,19 @@
 Widths are multiples of 16, as OpenCV takes no less time for those in between.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from maskshed_stages.fast.cues import CUES
 from maskshed_stages.fast.hints import HINT_CUES
 from maskshed_stages.fast.refine import TILE_CUES
+from maskshed_stages.onnx_graph import INPUT, Graph
 from maskshed_stages.records import Array
 
-INPUT_PLANES = {"track": CUES, "seed": CUES + HINT_CUES, "find": CUES, "refine": TILE_CUES}
 SWEEPS = 2
 
 Planes = Any
@@ -33,6 +33,10 @@ class Operations(Protocol):
 
     def enlarge(self, x: Planes) -> Planes:
         """Enlarge twice, by repeating values."""
+
+
+def input_planes(role: str, kind: str) -> int:
+    return TILE_CUES if role == "refine" else CUES[kind] + HINT_CUES * (role == "seed")
 
 
 def network(role: str, ops: Operations, x: Planes) -> Planes:
@@ -83,59 +87,37 @@ def _boundary(ops: Operations, cues: Planes) -> Planes:
     return ops.convolve("quarters", _layer(ops, "join", both, 16), 4, 1)
 
 
-class _Graph:
-    def __init__(self, weights: Mapping[str, Array]) -> None:
-        self.constants = dict(weights)
-        self.nodes: list[onnx.NodeProto] = []
-
-    def _node(self, operation: str, inputs: Sequence[str], **attributes: Any) -> str:
-        self.nodes.append(helper.make_node(operation, inputs, [f"x{len(self.nodes)}"], **attributes))
-        return self.nodes[-1].output[0]
-
-    def _constant(self, value: Array) -> str:
-        name = f"constant{len(self.nodes)}"
-        self.constants[name] = value
-        return name
-
-    def _convolve(self, inputs: list[str], size: int, stride: int) -> str:
-        return self._node("Conv", inputs, kernel_shape=[size] * 2, strides=[stride] * 2, pads=[size // 2] * 4)
-
+class _Onnx(Graph):
     def convolve(self, name: str, x: str, planes: int, size: int = 3, stride: int = 1) -> str:
-        return self._convolve([x, f"{name}_weight", f"{name}_bias"], size, stride)
+        return self.convolution(x, f"{name}_weight", f"{name}_bias", size=size, stride=stride)
 
     def fixed(self, x: str, kernel: Array) -> str:
-        return self._convolve([x, self._constant(kernel)], kernel.shape[-1], 1)
+        return self.convolution(x, kernel, size=kernel.shape[-1])
 
     def call(self, operation: str, *inputs: str) -> str:
-        return self._node(operation, inputs, **({"axis": 1} if operation == "Concat" else {}))
+        return self.node(operation, *inputs, axis=1 if operation == "Concat" else None)
 
     def enlarge(self, x: str) -> str:
-        inputs = [x, "", self._constant(np.array([1, 1, 2, 2], np.float32))]
-        return self._node(
-            "Resize",
-            inputs,
-            mode="nearest",
-            nearest_mode="floor",
-            coordinate_transformation_mode="asymmetric",
-        )
+        nearest = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+        return self.node("Resize", x, "", np.array([1, 1, 2, 2], np.float32), **nearest)
 
 
-def to_onnx(role: str, weights: Mapping[str, Array]) -> bytes:
-    graph = _Graph(weights)
-    output = network(role, graph, "cues")
-    ends = [
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, planes, "height", "width"])]
-        for name, planes in (("cues", INPUT_PLANES[role]), (output, "planes"))
-    ]
-    constants = [numpy_helper.from_array(value, name) for name, value in graph.constants.items()]
-    body = helper.make_graph(graph.nodes, role, ends[0], ends[1], constants)
-    return helper.make_model(
-        body, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]
-    ).SerializeToString()
+def to_onnx(role: str, kind: str, weights: Mapping[str, Array]) -> bytes:
+    graph = _Onnx(weights)
+    return graph.to_bytes(input_planes(role, kind), [network(role, graph, INPUT)])
 
 
 def from_onnx(graph: bytes) -> dict[str, Array]:
     constants = onnx.load_from_string(graph).graph.initializer
     return {
         c.name: numpy_helper.to_array(c).copy() for c in constants if c.name.endswith(("_weight", "_bias"))
+    }
+
+
+def with_descriptor_cues(weights: Mapping[str, Array]) -> dict[str, Array]:
+    """A network of `fast` as one of `accurate` that takes no notice of the further cues yet."""
+    gap = [CUES["fast"]] * (CUES["accurate"] - CUES["fast"])
+    return {
+        name: np.insert(value, gap, 0, 1) if name == "mix1_weight" else value
+        for name, value in weights.items()
     }

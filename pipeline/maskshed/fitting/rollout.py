@@ -17,7 +17,7 @@ from maskshed.fitting.samples import Samples, field_sample
 from maskshed.fitting.scenes import Shot, compose
 from maskshed_stages.fast.filter import FastFilter
 from maskshed_stages.fast.judge import Judge, Verdict, pad
-from maskshed_stages.fast.method import FOREGROUND_ONLY
+from maskshed_stages.fast.method import FOREGROUND_ONLY, Fast
 from maskshed_stages.fast.observe import FastObserver, Observation
 from maskshed_stages.fast.parameters import Parameters
 from maskshed_stages.fast.picture import prepare, resize
@@ -35,13 +35,15 @@ UPSET_SHARE = 0.025
 TILES_A_FRAME = 6
 
 
-def rollout(
-    clips: Sequence[Footage], parameters: Parameters, seed: Sequence[int], taught: bool
-) -> dict[str, Samples]:
+def rollout(clips: Sequence[Footage], method: Fast, seed: Sequence[int], taught: bool) -> dict[str, Samples]:
     """One scene's samples by role. If `taught`, the filter follows the truth and not its networks."""
     random = np.random.default_rng(seed)
     search = Search() if random.random() < SEARCH_SHARE else None
-    recorder, observer, prompter = Recorder(parameters, random, taught), FastObserver(), Prompter(random)
+    recorder, observer, prompter = (
+        Recorder(method.parameters, random, taught),
+        FastObserver(method.describer),
+        Prompter(random),
+    )
     running = FastFilter(recorder, search)
     length = random.integers(12, 40) if search else random.integers(16, 64)
     for shot in compose(clips, int(length), random, still_share=0.3 if search else 0.08):

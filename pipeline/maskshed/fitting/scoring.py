@@ -1,6 +1,7 @@
 """The score of some parameters on a clip that they were not fitted on."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,9 @@ from maskshed.tracker import Tracker
 from maskshed_stages.metrics import boundary_f, jaccard
 
 
-def score(parameters: Path | None, clip: Footage) -> list[float]:
+def score(method: str, settings: Mapping[str, Any], clip: Footage) -> list[float]:
     """J&F in percent for each object, from its first mask. The last frame is left out, as in DAVIS."""
-    tracker = Tracker(settings={"parameters": parameters}, discover=False)
+    tracker = Tracker(method, settings, discover=False)
     scores: dict[int, list[float]] = {}
     frames, labels = clip.arrays()
     for frame, truth in zip(frames[:-1], labels, strict=False):

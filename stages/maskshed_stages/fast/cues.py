@@ -10,6 +10,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from maskshed_stages.fast.descriptors import DESCRIPTOR_CUES, blank_models, descriptor_cues, neighbour_cues
 from maskshed_stages.fast.history import History, length
 from maskshed_stages.fast.locate import Sighting
 from maskshed_stages.fast.matching import match_bank, match_window
@@ -34,12 +35,13 @@ GROUP_SIZES = {
     "anchor": 4,
     "running": 4,
     "salience": 1,
+    "descriptors": DESCRIPTOR_CUES,
 }
 GROUPS = {
     name: slice(stop - size, stop)
     for (name, size), stop in zip(GROUP_SIZES.items(), accumulate(GROUP_SIZES.values()), strict=True)
 }
-CUES = sum(GROUP_SIZES.values())
+CUES = {"fast": GROUPS["descriptors"].start, "accurate": GROUPS["descriptors"].stop}
 LIMIT = 3.0
 """Cues are clipped to this size."""
 FLOW_NOISE = 0.03
@@ -60,12 +62,13 @@ class Scene:
 def describe(
     subject: Subject, scene: Scene, sighting: Sighting, rivals: Array, fresh: bool = False, banks: bool = True
 ) -> tuple[Array, Array]:
-    """The (CUES, height, width) cues, and how far the object seems to have moved.
+    """The (cues, height, width) planes, and how far the object seems to have moved.
 
     For a `fresh` subject, the belief is a guess at this very frame and not the last frame's result.
     """
     seen, window = scene.seen, sighting.window
-    cues = np.zeros((CUES, window.height, window.width), np.float32)
+    count = CUES["fast" if seen.descriptors is None else "accurate"]
+    cues = np.zeros((count, window.height, window.width), np.float32)
     group = {name: cues[planes] for name, planes in GROUPS.items()}
     look, flow = window.of(seen.look), window.of(seen.flow)
     carried = (
@@ -100,6 +103,12 @@ def describe(
             _log_distances(group[name])
     if scene.salience is not None and (subject.settling or fresh):
         group["salience"][0] = 4 * window.of(scene.salience) - 2
+    if seen.descriptors is not None:
+        stirred = np.clip(group["stir"][4], 0, 1) * np.clip(group["stir"][3], 0, 1)
+        remembered = subject.moments if subject.moments.size else blank_models()[1]
+        flat = descriptor_cues(group["descriptors"][:8], seen, window, [carried, stirred], remembered)
+        if banks:
+            neighbour_cues(group["descriptors"][8:], flat, places, subject.samples)
 
     by_flow = -displacement(own, centre)
     agree = np.abs(by_flow - sighting.jump).max() < 1.5 + 0.15 * subject.radius

@@ -156,16 +156,23 @@ def match_template(
 
 
 @kernel
-def sample_bank(look: Array, weights: Array, centre: Array, radius: float, count: int, phase: float) -> Array:
-    """(count, ENTRY): cells drawn evenly in proportion to a grid of `weights`. `phase` lies in [0, 1)."""
+def draw_cells(weights: Array, count: int, phase: float) -> Array:
+    """Flat indices of cells, drawn evenly in proportion to a grid of `weights`. `phase` lies in [0, 1)."""
     totals = np.cumsum(weights.astype(np.float64).ravel())
-    bank = np.empty((count, ENTRY), np.float32)
+    cells = np.empty(count, np.int64)
     for i in range(count):
         # The golden ratio spreads draws within their strata, so that they do not line up in columns.
         share = (i + (phase + i * 0.618034) % 1) / count
-        row, column = divmod(
-            min(np.searchsorted(totals, share * totals[-1], "right"), len(totals) - 1), look.shape[2]
-        )
+        cells[i] = min(np.searchsorted(totals, share * totals[-1], "right"), len(totals) - 1)
+    return cells
+
+
+@kernel
+def sample_bank(look: Array, weights: Array, centre: Array, radius: float, count: int, phase: float) -> Array:
+    """(count, ENTRY), for the cells that `draw_cells` gives."""
+    bank = np.empty((count, ENTRY), np.float32)
+    for i, cell in enumerate(draw_cells(weights, count, phase)):
+        row, column = divmod(cell, look.shape[2])
         for plane in range(LOOK):
             bank[i, plane] = look[plane, row, column]
         bank[i, LOOK], bank[i, LOOK + 1] = (column - centre[0]) / radius, (row - centre[1]) / radius

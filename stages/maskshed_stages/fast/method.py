@@ -1,13 +1,14 @@
 """`fast` as a configuration of the pipeline."""
 
+import copy
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from maskshed_stages.fast.filter import FastFilter
 from maskshed_stages.fast.judge import Judge
-from maskshed_stages.fast.observe import FastObserver, Observation, Still
+from maskshed_stages.fast.observe import Describe, FastObserver, Observation, Still
 from maskshed_stages.fast.parameters import Parameters, shipped
 from maskshed_stages.fast.picture import Picture, prepare
 from maskshed_stages.fast.refine import refine
@@ -29,15 +30,32 @@ class Fast(Method):
     regions_follow_flow = False
     can_search = True
     seed_frames = 10
+    kind: ClassVar[str] = "fast"
+    """Of the parameters that it takes."""
+    settings_type: ClassVar[type[FastSettings]] = FastSettings
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        path = FastSettings.parse(settings).parameters
+        self.settings = self.settings_type.parse(settings)
+        path = self.settings.parameters
         # A user's file travels with the method, as other nodes may not see it.
         self._own = Parameters.read(path) if path else None
+        if self._own and self._own.kind != self.kind:
+            raise ValueError(
+                f"{path} holds parameters of {self._own.kind}; this method needs those of `fit --method {self.kind}`"
+            )
+
+    def with_parameters(self, parameters: Parameters) -> Self:
+        other = copy.copy(self)
+        other._own = parameters
+        return other
 
     @property
     def parameters(self) -> Parameters:
-        return self._own or shipped()
+        return self._own or shipped(self.kind)
+
+    @property
+    def describer(self) -> Describe | None:
+        return None
 
     def describe(self) -> dict[str, Any]:
         return {"parameters": self.parameters.digest}
@@ -46,10 +64,10 @@ class Fast(Method):
         return prepare(frame)
 
     def observer(self) -> Observer:
-        return FastObserver()
+        return FastObserver(self.describer)
 
     def search_observer(self) -> Observer:
-        return FastObserver(defer_still=True)
+        return FastObserver(self.describer, defer_still=True)
 
     def start(self, search: Search | None = None, state: State | None = None) -> Filter:
         return FastFilter(Judge(self.parameters), search, state)

@@ -1,5 +1,6 @@
 """Flow, regions and each region's statistics: all the work that does not depend on beliefs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +22,11 @@ TEXTURE = 8
 COLOUR_BINS = 12
 STILL_LEVELS = 5
 """A frame is still if no cell's mean changed by more than this, beyond the change common to all."""
+DESCRIPTOR, UNIT = 96, 127
+"""The values in a region's descriptor, and its length."""
+
+Describe = Callable[[Picture, Array], tuple[Array, Array]]
+"""Gives descriptors and prominence, for regions with these centroids."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,10 @@ class Observation:
     the log colour step to the right and down, the gradient, the area, and the centroid's offset."""
     camera: Array
     """The dominant motion."""
+    descriptors: Array | None = None
+    """(rows, columns, DESCRIPTOR) int8, if a network describes the regions."""
+    prominence: Array | None = None
+    """(rows, columns) float32: the log of how strongly that network responds."""
 
     @property
     def region_colour(self) -> Array:
@@ -55,6 +65,7 @@ class Still:
 
     previous: Picture
     current: Picture
+    describe: Describe | None
 
     @property
     def frame_shape(self) -> tuple[int, int]:
@@ -72,14 +83,14 @@ class Still:
         )
 
     def observed(self) -> Observation:
-        observer = FastObserver()
+        observer = FastObserver(self.describe)
         observer.prime(self.previous)
         return observer.measure(self.current)
 
 
 class FastObserver(Observer):
-    def __init__(self, defer_still: bool = False) -> None:
-        self._defer_still = defer_still
+    def __init__(self, describe: Describe | None = None, defer_still: bool = False) -> None:
+        self._describe, self._defer_still = describe, defer_still
         self._flow = Flow(finest_scale=1, patch_stride=6, descent_iterations=12, variational_iterations=0)
         self._previous: Picture | None = None
         self._previous_regions: Array | None = None
@@ -91,7 +102,8 @@ class FastObserver(Observer):
         previous = self._previous
         if self._defer_still and previous and _is_still(picture.colour, previous.colour):
             self.prime(picture)
-            return Still(previous.without_luma(), picture.without_luma())
+            current = picture if self._describe else picture.without_luma()
+            return Still(previous.without_luma(), current, self._describe)
         return self.measure(picture)
 
     def measure(self, picture: Picture) -> Observation:
@@ -119,6 +131,7 @@ class FastObserver(Observer):
             means[4:6] / np.float32(CELL),
             _texture(look, means),
             camera,
+            *(self._describe(picture, means[8:10]) if self._describe else ()),
         )
 
 

@@ -18,7 +18,7 @@ from maskshed_stages.records import Array
 VERSION = 1
 """Rises whenever the cues change, as networks only fit the cues that they were fitted on."""
 ROLES = ("track", "seed", "find", "refine")
-SHIPPED = Path(__file__).with_name("parameters.zip")
+BASIS = "basis.npy"
 MOST_BYTES = 64 << 20
 
 _loaded = threading.local()
@@ -27,10 +27,17 @@ _loaded = threading.local()
 
 @dataclass(frozen=True)
 class Parameters:
-    """The file is a zip archive: `about.json`, and an ONNX graph for each role."""
+    """The file is a zip archive: `about.json`, an ONNX graph for each role, and perhaps a basis."""
 
     graphs: dict[str, bytes]
     about: dict[str, Any]
+    basis: Array | None = None
+    """What `accurate` projects its network's features on. Its file alone has one."""
+
+    @property
+    def kind(self) -> str:
+        """The method whose cues these fit."""
+        return "fast" if self.basis is None else "accurate"
 
     @classmethod
     def read(cls, path: Path) -> "Parameters":
@@ -44,9 +51,10 @@ class Parameters:
                         f"{path} has version {about['version']}, not {VERSION}: run `maskshed fit` again"
                     )
                 graphs = {role: archive.read(f"{role}.onnx") for role in ROLES}
+                basis = np.load(io.BytesIO(archive.read(BASIS))) if BASIS in archive.namelist() else None
             for graph in graphs.values():
                 _network(graph)
-            return cls(graphs, about)
+            return cls(graphs, about, basis)
         except OSError as error:
             raise ValueError(f"{path} cannot be read: {error.strerror}") from error
         except (zipfile.BadZipFile, KeyError, json.JSONDecodeError, cv2.error) as error:
@@ -55,6 +63,9 @@ class Parameters:
     def to_bytes(self) -> bytes:
         members = {f"{role}.onnx": graph for role, graph in self.graphs.items()}
         members["about.json"] = json.dumps({**self.about, "version": VERSION}, indent=1).encode()
+        if self.basis is not None:
+            np.save(array := io.BytesIO(), self.basis)
+            members[BASIS] = array.getvalue()
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             for name, content in members.items():
@@ -80,5 +91,5 @@ def _network(graph: bytes) -> cv2.dnn.Net:
 
 
 @cache
-def shipped() -> Parameters:
-    return Parameters.read(SHIPPED)
+def shipped(kind: str = "fast") -> Parameters:
+    return Parameters.read(Path(__file__).parents[1] / kind / "parameters.zip")

@@ -26,6 +26,13 @@ class Picture:
     def without_luma(self) -> "Picture":
         return Picture(self.colour, np.empty((0, 0), np.uint8), self.frame_shape)
 
+    def rgb(self, height: int, width: int) -> Array:
+        """The frame again, at any size. Its chroma is no finer than the working size."""
+        image = resize(self.colour, height, width).copy()
+        return cv2.cvtColor(
+            cv2.insertChannel(resize(self.luma, height, width), image, 0), cv2.COLOR_YCrCb2RGB
+        )
+
 
 def grid_shape(height: int, width: int) -> tuple[int, int]:
     scale = math.sqrt(WORKING_PIXELS / (height * width)) / CELL

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from maskshed_stages.fast import descriptors
 from maskshed_stages.fast.history import History, push
 from maskshed_stages.fast.matching import ENTRY, sample_bank
 from maskshed_stages.fast.motion import displacement, pull
@@ -57,6 +58,9 @@ class Subject:
     """Histograms by `ANCHOR` or `RUNNING`, then object or surroundings."""
     banks: Array = field(default_factory=lambda: np.zeros((2, 2, BANK_SIZE, ENTRY), np.float32))
     """Sampled looks, in the same order."""
+    samples: Array = field(default_factory=lambda: np.zeros((2, 0)))
+    moments: Array = field(default_factory=lambda: np.zeros((2, 0)))
+    """The models of `descriptors.blank_models`. They stay empty while no network describes the regions."""
     area: float = 0.0
     usual_area: float = 0.0
     anchor_area: float = 0.0
@@ -90,16 +94,24 @@ class Subject:
         self.area = self.usual_area = self.anchor_area = float(belief.sum())
         self.centre = self.shape_centre = self.ghost = _centroid(belief)
         self.foreign, self.exact, self.hidden = (1 - belief) * (1.0 if exact else 0.5), exact, 0
-        for side, weights in enumerate(self._sides()):
+        sides = self._sides()
+        for side, weights in enumerate(sides):
             self.colours[:, side] = _histogram(seen, weights)
             self.banks[:, side] = sample_bank(seen.look, weights, self.centre, self.radius, BANK_SIZE, 0.5)
+        if (described := seen.descriptors) is not None:
+            self.samples, self.moments = descriptors.blank_models()
+            self.samples[:] = descriptors.sample(
+                described, sides, self.centre, self.radius, descriptors.SAMPLES, 0.5
+            )
+            self.moments[:] = descriptors.moments(described, sides, descriptors.ANCHOR_DRAWS)
 
     def forget(self) -> None:
         """What was followed lately was not the object."""
         self.belief = np.zeros_like(self.belief)
         self.slow[:] = self.older[:] = 0
         self.foreign *= 0.5
-        self.colours[RUNNING], self.banks[RUNNING] = self.colours[ANCHOR], self.banks[ANCHOR]
+        for models in (self.colours, self.banks, self.samples, self.moments):
+            models[RUNNING] = models[ANCHOR]
         self.area, self.hidden = 0.0, self.hidden + 1
 
     def coast(self, seen: Observation, history: History) -> None:
@@ -150,13 +162,30 @@ class Subject:
 
     def _learn(self, seen: Observation, trust: float) -> None:
         slots = (self.age * BANK_TURNOVER + np.arange(BANK_TURNOVER)) % BANK_SIZE
-        phase = self.age * 0.618034 % 1
-        for side, weights in enumerate(self._sides()):
+        phase, sides = self.age * 0.618034 % 1, self._sides()
+        for side, weights in enumerate(sides):
             running = self.colours[RUNNING, side]
             running += COLOUR_RATE * trust * (_histogram(seen, weights) - running)
             if trust > 0.3:
                 entries = sample_bank(seen.look, weights, self.centre, self.radius, BANK_TURNOVER, phase)
                 self.banks[RUNNING, side, slots] = entries
+        if seen.descriptors is not None:
+            self._learn_descriptors(seen.descriptors, sides, trust, phase)
+
+    def _learn_descriptors(
+        self, described: Array, sides: descriptors.Sides, trust: float, phase: float
+    ) -> None:
+        if not self.moments.size:
+            self.samples, self.moments = descriptors.blank_models()
+        now = descriptors.moments(described, sides, descriptors.RUNNING_DRAWS, phase)
+        self.moments[RUNNING] += descriptors.MOMENT_RATE * trust * (now - self.moments[RUNNING])
+        if trust > 0.3:
+            count = descriptors.TURNOVER
+            # A stride that is prime to their number spreads the new samples over the whole model.
+            slots = (self.age * count + np.arange(count)) * 49 % descriptors.SAMPLES
+            self.samples[RUNNING][:, slots] = descriptors.sample(
+                described, sides, self.centre, self.radius, count, phase
+            )
 
     def _sides(self) -> tuple[Array, Array]:
         """Weights for sampling the object, and its surroundings: mostly those near it."""

@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from maskshed_stages.fast.parameters import SHIPPED, Parameters, shipped
+from maskshed_stages.fast.parameters import Parameters, shipped
 from maskshed_stages.method import build_method
 
 
@@ -22,7 +22,7 @@ def test_a_copy_of_the_parameters_is_the_same_setting_and_other_networks_are_not
     [
         (None, "cannot be read"),
         (b"", "not a parameters file"),
-        (SHIPPED.read_bytes()[:5000], "not a parameters file"),
+        (shipped().to_bytes()[:5000], "not a parameters file"),
         (Parameters(dict.fromkeys(shipped().graphs, b"junk"), {}).to_bytes(), "not a parameters file"),
     ],
     ids=["missing", "empty", "cut off", "no networks"],

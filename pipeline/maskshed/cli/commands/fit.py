@@ -1,4 +1,3 @@
-import importlib.util
 import sys
 from pathlib import Path
 from statistics import fmean
@@ -7,12 +6,16 @@ from typing import Annotated, Literal
 import typer
 
 from maskshed.errors import UsageError
+from maskshed_stages.weights import require_extra
 
 
 def command(
     inputs: Annotated[list[str], typer.Argument(help="Videos, folders of frames, or trees of either.")],
     truth: Annotated[str, typer.Option(metavar="FOLDER", help="True masks, as VIDEO/00000.png.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="PARAMETERS", help="The file to write.")],
+    method: Annotated[
+        Literal["fast", "accurate"], typer.Option(help="keyframe takes the parameters of accurate.")
+    ] = "fast",
     hold_out: Annotated[
         Literal["0", "1", "2", "none"],
         typer.Option(help="Score, and do not fit, every third clip by name, from this position."),
@@ -20,6 +23,12 @@ def command(
     from_scratch: Annotated[
         bool, typer.Option("--from-scratch", help="Start from random numbers, not the shipped parameters.")
     ] = False,
+    parameters: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Start from these. Those of fast can start accurate.")
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Pretrained models, in place of the model hub.")
+    ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Rounds of rollouts and descent.")] = 12,
     scenes: Annotated[int, typer.Option(min=1, help="Scenes rolled out in a round.")] = 24,
     steps: Annotated[int, typer.Option(min=1, help="Steps of descent in a round.")] = 60,
@@ -28,19 +37,22 @@ def command(
     seed: Annotated[int, typer.Option(min=0)] = 0,
     cpus: Annotated[int | None, typer.Option(min=1, help="For rollouts. All, by default.")] = None,
 ) -> None:
-    """Fit the parameters of `fast` to your own labelled clips, for `segment --parameters`."""
-    if not all(map(importlib.util.find_spec, ("torch", "onnx"))):
-        raise UsageError(
-            'fitting needs PyTorch and ONNX: run `pip install ".[fit]"` in your copy of maskshed'
-        )
-    from maskshed.fitting.fit import Schedule, fit
+    """Fit the parameters of a method to your own labelled clips, for `segment --parameters`."""
+    try:
+        require_extra("fitting", "fit", "torch", "onnx")
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    from maskshed.fitting.fit import Schedule, Start, fit
 
     schedule = Schedule(rounds, scenes, steps, batch, memory_gb, seed, from_scratch)
     fold = None if hold_out == "none" else int(hold_out)
-    outcome = fit(inputs, truth, output, schedule, fold, cpus, lambda line: print(line, file=sys.stderr))
+    start = Start(method, parameters, weights)
+    outcome = fit(
+        inputs, truth, output, start, schedule, fold, cpus, lambda line: print(line, file=sys.stderr)
+    )
     print(f"Wrote {output}")
     if outcome.held_out:
-        columns = {"fitted": outcome.held_out, **({"shipped": outcome.before} if outcome.before else {})}
+        columns = {"fitted": outcome.held_out, **({"before": outcome.before} if outcome.before else {})}
         width = max(len("held-out J&F"), *map(len, outcome.held_out))
         print(f"{'held-out J&F':<{width}}", *(f"{title:>8}" for title in columns))
         for name in outcome.held_out:

@@ -1,0 +1,38 @@
+"""`accurate` as a configuration of the pipeline."""
+
+from typing import ClassVar
+
+from maskshed_stages.accurate import mobilenet
+from maskshed_stages.accurate.describer import Describer
+from maskshed_stages.fast.method import Fast, FastSettings
+from maskshed_stages.settings import AbsolutePath
+from maskshed_stages.weights import Weights, require_extra
+
+
+class AccurateSettings(FastSettings):
+    weights: AbsolutePath | None = None
+    """A folder of pretrained models, in place of the model hub."""
+
+
+class Accurate(Fast):
+    kind = "accurate"
+    settings_type: ClassVar[type[AccurateSettings]] = AccurateSettings
+    settings: AccurateSettings
+
+    @classmethod
+    def check_installed(cls) -> None:
+        require_extra(
+            "the method accurate", "accurate", "huggingface_hub", "onnx", "onnxruntime", "safetensors"
+        )
+
+    @property
+    def backbone(self) -> Weights:
+        return Weights(mobilenet.NAME, mobilenet.REVISION, self.settings.weights)
+
+    @property
+    def describer(self) -> Describer:
+        assert self.parameters.basis is not None
+        return Describer(self.backbone, self.parameters.basis)
+
+    def fetch(self) -> None:
+        self.backbone.fetch()
