@@ -6,9 +6,10 @@ import pytest
 from clips import moving_objects, number_of, numbered_frames, write_frames, write_video
 from maskshed.errors import MaskshedError
 from maskshed.inputs import files
+from maskshed.inputs.fingerprints import fingerprint, unchanged
 from maskshed.inputs.manifests import read_manifest
 from maskshed.inputs.prompts import open_prompts, resolve
-from maskshed.inputs.sources import find_sources, fingerprint, unchanged
+from maskshed.inputs.sources import find_sources
 from maskshed.inputs.video import index_video
 
 LOGIN = "some-key:so/me+secret@"

@@ -6,9 +6,10 @@ import pytest
 
 from maskshed.errors import UsageError
 from maskshed.inputs import files
+from maskshed.inputs.fingerprints import fingerprint, unchanged
 from maskshed.inputs.manifests import read_manifest
 from maskshed.inputs.moments import Moment
-from maskshed.inputs.sources import find_sources, fingerprint, unchanged
+from maskshed.inputs.sources import find_sources
 
 
 def touch(root, *names):

@@ -121,6 +121,32 @@ class TestGivingACommandAgain:
         os.utime(tmp_path / "moved/a.mp4", (0, 0))
         assert self.again().videos == {"unchanged": 2}
 
+    def test_the_store_follows_videos_that_have_moved(self, tmp_path):
+        before = maskshed.open(self.store).videos().drop_columns("source")
+        self.videos = tmp_path / "moved"
+        shutil.move(tmp_path / "videos", self.videos)
+        lost = maskshed.export(self.store, tmp_path / "lost", "overlay").failures
+        assert len(lost) == 2 and "if it has moved" in lost["a.mp4"]
+        self.clip.write(self.videos / "c.mp4")
+        assert self.again().videos == {"unchanged": 2, "done": 1}
+        after = maskshed.open(self.store).videos(where="video_id != 'c.mp4'")
+        assert after["source"].to_pylist() == [str(self.videos / name) for name in ("a.mp4", "sub/b.mp4")]
+        assert after.drop_columns("source") == before
+        assert maskshed.export(self.store, tmp_path / "found", "overlay").videos == 3
+
+    def test_add_keeps_the_settings_of_a_video_that_has_moved(self, tmp_path):
+        moved = shutil.move(self.videos / "a.mp4", tmp_path / "a.mp4")
+        assert run(moved, self.store, mask=self.clip.truth[3], at=3, add=True).videos == {"done": 1}
+        record = maskshed.open(self.store).video("a.mp4")
+        assert (record.source, record.method) == (str(moved), "region-crf")
+
+    def test_a_file_of_the_same_size_and_time_is_not_taken_for_a_moved_one(self, tmp_path):
+        old, self.videos = self.videos / "a.mp4", tmp_path / "a.mp4"
+        self.videos.write_bytes(old.read_bytes().replace(b"x264", b"y264"))
+        shutil.copystat(old, self.videos)
+        with pytest.raises(UsageError, match="id is taken"):
+            self.again()
+
     @pytest.mark.parametrize(
         ("options", "cause"),
         [

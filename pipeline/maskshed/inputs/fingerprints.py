@@ -22,11 +22,12 @@ def fingerprint(uri: str) -> str:
         raise VideoError(f"{files.public(uri)}: {files.cause(error)}") from None
 
 
-def unchanged(uri: str, stored: str) -> bool:
+def unchanged(uri: str, stored: str, trust_stamp: bool = True) -> bool:
+    """At another path, the same size and time say little: there, do not `trust_stamp`."""
     stamp, _, digest = stored.partition(":")
     try:
         parts = _parts(uri)
-        return _stamp(parts) == stamp or _digest(parts) == digest
+        return (trust_stamp and _stamp(parts) == stamp) or _digest(parts) == digest
     except OSError:
         return False
 

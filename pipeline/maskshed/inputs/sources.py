@@ -11,13 +11,10 @@ from pyarrow.fs import FileType
 
 from maskshed.errors import UsageError
 from maskshed.inputs import files
-from maskshed.inputs.fingerprints import fingerprint, unchanged
 from maskshed.inputs.frame_folder import frame_files, last_number
 from maskshed.inputs.images import is_image, stem
 from maskshed.inputs.moments import Moment
 from maskshed.store.layout import MARKER
-
-__all__ = ["Source", "find_sources", "fingerprint", "unchanged"]
 
 _EXTENSIONS = (
     ".264 .265 .3g2 .3gp .asf .av1 .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .ivf .m1v .m2t .m2ts "

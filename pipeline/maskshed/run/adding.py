@@ -20,13 +20,15 @@ from maskshed.store.records import SEGMENTED
 def as_stored(store: Location, sources: Iterable[Source], choices: Choices) -> tuple[list[Source], Choices]:
     """Fill in what the user left out. The choices are those of the first video that is stored."""
     by_source: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    by_id: dict[str, list[dict[str, Any]]] = {}
     if is_store(Folder.at(store)):
         columns = ["video_id", "source", "method", "settings"]
         for row in Store(store).videos(where=f"status in {SEGMENTED}", columns=columns).to_pylist():
             by_source[row["source"]].append(row)
+            by_id[row["video_id"]] = [row]
     found, inherited = [], None
     for source in sources:
-        rows = by_source.get(public(source.uri), [])
+        rows = by_source.get(public(source.uri)) or by_id.get(source.video_id, [])  # It may have moved.
         rows = [row for row in rows if row["video_id"] == source.video_id] or rows
         if len(rows) > 1:
             ids = ", ".join(row["video_id"] for row in rows)

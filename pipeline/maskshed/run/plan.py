@@ -41,6 +41,10 @@ class Entry:
     earlier: pa.Table | None = None
     """The stored prompts, if the given ones add to them."""
 
+    @property
+    def has_moved(self) -> bool:
+        return self.stored is not None and self.stored.source != public(self.source.uri)
+
     def record(self, job: Job, status: Status, error: str | None = None) -> VideoRecord:
         return VideoRecord(
             self.source.video_id,
@@ -108,9 +112,9 @@ def needs_redoing(job: Job, entry: Entry) -> bool:
     stored, wanted = entry.stored, entry.record(job, "done")
     assert stored is not None
     differences = _other_settings(stored, wanted)
-    if not unchanged(entry.source.uri, stored.source_fingerprint or ""):
+    if not unchanged(entry.source.uri, stored.source_fingerprint or "", trust_stamp=not entry.has_moved):
         fingerprint(entry.source.uri)  # A file that cannot be read fails here, with its cause.
-        if stored.source != wanted.source:
+        if entry.has_moved:
             raise RefusalError(
                 f"its id is taken by {stored.source}; use another store, or a manifest's video_id"
             )

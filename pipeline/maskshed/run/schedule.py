@@ -208,6 +208,8 @@ class Schedule:
                 self._next.append(self._begin(entry))
             else:
                 self.tally.videos["unchanged"] += 1
+                if entry.has_moved:
+                    self._writer.move(entry.source.video_id, public(entry.source.uri))
 
     def _publish(self, sealed: Sealed) -> None:
         record, tally = sealed.record, self.tally

@@ -9,7 +9,7 @@ import bisect
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -66,6 +66,13 @@ class Publisher:
             file = (old and old.file) or (listing if listing and not video.sizes else self._place(video))
             by_file[file].append(_Placed(video, listing or file))
         self.last_bytes = sum(self._write(file, members) for file, members in by_file.items())
+
+    def relocate(self, sources: Mapping[str, str]) -> None:
+        """Give these stored videos, by id, another `source`. Only their files of `videos` are written."""
+        for listing in {self._find(video_id)[1] for video_id in sources}:
+            name = f"videos/{listing}"
+            tables = (_with_sources(rows, sources) for rows in self._others(name, []))
+            write_table(self._folder, name, "videos", tables)
 
     def _find(self, video_id: str) -> tuple[VideoRecord | None, str | None]:
         """The stored row, and the file that holds it."""
@@ -154,3 +161,8 @@ class Publisher:
             return source
         with source:
             return pa.BufferReader(source.read_buffer())
+
+
+def _with_sources(videos: pa.Table, sources: Mapping[str, str]) -> pa.Table:
+    column = map(sources.get, videos["video_id"].to_pylist(), videos["source"].to_pylist())
+    return videos.set_column(VIDEOS.get_field_index("source"), "source", pa.array(column, pa.string()))

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from maskshed.errors import VideoError
-from maskshed.inputs.sources import short_name, unchanged
+from maskshed.inputs.fingerprints import unchanged
+from maskshed.inputs.sources import short_name
 from maskshed.inputs.video import Video, index_video
 from maskshed.store import views
 from maskshed.store.files import Folder
@@ -97,7 +98,12 @@ class ChosenVideo:
 
     @functools.cached_property
     def source(self) -> Video:
-        video = index_video(self.record.source)
+        try:
+            video = index_video(self.record.source)
+        except VideoError as error:
+            raise VideoError(
+                f"{error}; if it has moved, give its `segment` command again, with the new path"
+            ) from None
         known = self.record.source_fingerprint
         if (video.width, video.height) != (self.record.width, self.record.height) or (
             known and not unchanged(video.uri, known)

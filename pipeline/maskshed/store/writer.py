@@ -26,7 +26,7 @@ _LITTER = {"lost+found", "Thumbs.db", "desktop.ini", WORK}
 class StoreWriter:
     """A context manager that creates the store if need be, holds its lease and publishes finished videos.
 
-    Each video is added at most once in a run.
+    Each video is added or moved at most once in a run.
     """
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
@@ -35,6 +35,7 @@ class StoreWriter:
         self._progress = Progress()
         self._added = 0
         self._waiting: list[Sealed] = []
+        self._moved: list[tuple[str, str]] = []
         self._published_at = time.monotonic()
         self._closing = threading.Event()
         self._failure: Exception | None = None
@@ -90,6 +91,10 @@ class StoreWriter:
         self._waiting.append(video)
         self._added += 1
 
+    def move(self, video_id: str, source: str) -> None:
+        """Record soon that a stored video's source now lies here."""
+        self._moved.append((video_id, source))
+
     def report(self, progress: Progress) -> None:
         """What `maskshed status` shows."""
         self._raise_failure()
@@ -133,6 +138,10 @@ class StoreWriter:
             self._publish()
 
     def _publish(self) -> None:
+        if moved := self._moved[:]:
+            self._lease.check()
+            self._publisher.relocate(dict(moved))
+            del self._moved[: len(moved)]
         if videos := self._waiting[:]:
             self._lease.check()
             self._publisher.publish(videos)
