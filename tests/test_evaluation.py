@@ -8,6 +8,7 @@ import maskshed
 from clips import save_mask
 from maskshed.cli import build_app
 from maskshed.errors import UsageError, VideoError
+from maskshed_stages.metrics import boundary_f, jaccard
 from stores import squares, write_store
 
 
@@ -30,6 +31,21 @@ def test_known_overlaps_and_confidence(tmp_path):
     assert 90 < result.f < 100
     assert result.pixel_error == pytest.approx(100 * 100 / (4 * 48 * 64))
     assert result.confidence_correlation == pytest.approx(1)
+
+
+def test_scores_within_boxes_equal_those_of_whole_frames(tmp_path):
+    """Small boxes that overlap, touch, lie just within reach or lie apart, some on the frame's edge."""
+    random = np.random.default_rng(0)
+    found, truth = np.zeros((2, 150, 200, 300), np.uint8)
+    for frame in range(150):
+        corner = random.choice([0, 100, 188]), random.choice([0, 100, 288])
+        for labels in found, truth:
+            (y, x), (height, width) = corner + random.integers(10, size=2), random.integers(1, 6, size=2)
+            labels[frame, y : y + height, x : x + width] = 1
+    pairs = list(zip(found[1:-1] > 0, truth[1:-1] > 0, strict=True))
+    result = score(tmp_path, found, truth)
+    for figure, metric in (result.j, jaccard), (result.f, boundary_f):
+        assert 0 < figure == pytest.approx(100 * np.mean([metric(*pair) for pair in pairs]))
 
 
 def test_prompted_frames_are_not_scored(tmp_path):

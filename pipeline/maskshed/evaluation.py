@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from statistics import correlation, fmean
 from typing import Literal, NamedTuple
 
+import cv2
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from maskshed.errors import UsageError, VideoError
 from maskshed.inputs.frame_folder import frame_numbers, last_number
 from maskshed.inputs.mask_folders import MaskFolder
-from maskshed.inputs.masks import VOID, MaskReader
+from maskshed.inputs.masks import VOID, MaskReader, object_ids
 from maskshed.store.reader import Store
 from maskshed.store.selection import ChosenVideo, Mask, select
 from maskshed_stages import rle
-from maskshed_stages.metrics import boundary_f, jaccard
+from maskshed_stages.metrics import boundary_f, boundary_reach, jaccard
 from maskshed_stages.records import Array
 
 Matching = Literal["id", "merged", "best"]
@@ -122,6 +122,40 @@ class _Meeting(NamedTuple):
     shared_pixels: int
 
 
+_APART = _Meeting(0.0, 0.0, 0)
+_Box = tuple[int, int, int, int]
+
+
+def _box(mask: Array) -> _Box:
+    """Its edges, with the pixel all round that its boundary may take."""
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return max(x - 1, 0), max(y - 1, 0), x + width + 1, y + height + 1
+
+
+def _meet(ours: Array, own: _Box, labels: Array, id_: int, box: _Box, reach: int) -> _Meeting:
+    x0, y0, x1, y1 = zip(own, box, strict=True)
+    if max(max(x0) - min(x1), max(y0) - min(y1)) > reach:
+        return _APART
+    both = np.s_[min(y0) : max(y1), min(x0) : max(x1)]
+    ours, theirs = ours[both], labels[both] == id_
+    return _Meeting(
+        jaccard(ours, theirs), boundary_f(ours, theirs, reach), int(np.count_nonzero(ours & theirs))
+    )
+
+
+class _Truth(NamedTuple):
+    """A frame's true labels, as runs along its rows."""
+
+    values: Array
+    lengths: Array
+
+    @classmethod
+    def of(cls, labels: Array) -> "_Truth":
+        flat = labels.ravel()
+        starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
+        return cls(flat[starts], np.diff(starts, append=len(flat)).astype(np.int32))
+
+
 @dataclass
 class _Tally:
     """A clip's scored frames, before true and found objects are matched."""
@@ -134,25 +168,25 @@ class _Tally:
     confidences: dict[Key, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
     meetings: dict[tuple[int, Key], dict[int, _Meeting]] = field(default_factory=lambda: defaultdict(dict))
 
-    def add(self, number: int, truth: dict[int, Array], void: Array, found: dict[Key, list[Mask]]) -> None:
-        covered = np.zeros_like(void)
+    def add(self, number: int, labels: Array, true_ids: list[int], found: dict[Key, list[Mask]]) -> None:
+        """Each pair is compared within its boxes, and only if they are near."""
+        reach, counted, covered = boundary_reach(*labels.shape), labels != VOID, labels > 0
+        boxes = {id_: _box(labels == id_) for id_ in true_ids}
         for key, masks in found.items():
-            ours = np.zeros_like(void)
+            ours = np.zeros_like(counted)
             for mask in masks:
                 rle.paint(ours, mask.patch(), True)
-            ours &= ~void
+            ours &= counted
             if ours.any():
                 covered |= ours
                 self.confidences[key][number] = fmean([m.confidence for m in masks], [m.area for m in masks])
-                for id_, theirs in truth.items():
-                    meeting = jaccard(ours, theirs), boundary_f(ours, theirs), np.count_nonzero(ours & theirs)
-                    self.meetings[id_, key][number] = _Meeting(*meeting)  # type: ignore[arg-type]
-        for theirs in truth.values():
-            covered |= theirs
+                own = _box(ours)
+                for id_, box in boxes.items():
+                    self.meetings[id_, key][number] = _meet(ours, own, labels, id_, box, reach)
         self.frames += 1
-        self.pixels += void.size - int(np.count_nonzero(void))
+        self.pixels += int(np.count_nonzero(counted))
         self.object_pixels += int(np.count_nonzero(covered))
-        self.true_frames.update(truth.keys())
+        self.true_frames.update(true_ids)
 
     def score(self, id_: int, key: Key | None) -> ObjectScore:
         """A frame scores 1 where neither is visible, and 0 where only one is."""
@@ -175,7 +209,7 @@ def _score_clip(
 ) -> tuple[ClipScore, list[tuple[float, float]]] | None:
     """The score, and the confidence and J of each mask."""
     truth, shape = _read_truth(video, files)
-    true_ids = sorted({id_ for masks in truth.values() for id_ in masks} - {VOID})
+    true_ids = sorted({id_ for frame in truth.values() for id_ in object_ids(frame.values)})
     last = max(*truth, video.record.span.stop - 1)
     numbers = sorted(truth.keys() - prompted - {0, last})
     if not numbers or not true_ids:
@@ -189,9 +223,8 @@ def _score_clip(
         found = defaultdict(list)
         for mask in masks or ():
             found[_KEYS[matching](mask)].append(mask)
-        true_masks = {id_: rle.decode(text, *shape) for id_, text in truth[number].items()}
-        void = true_masks.pop(VOID) if VOID in true_masks else np.zeros(shape, bool)
-        tally.add(number, true_masks, void, found)
+        values, lengths = truth[number]
+        tally.add(number, values.repeat(lengths).reshape(shape), object_ids(values), found)
         tally.missing_frames += masks is None
 
     pairs = _match(tally, true_ids, matching)
@@ -210,10 +243,8 @@ def _score_clip(
     ]
 
 
-def _read_truth(
-    video: ChosenVideo, files: dict[str, str]
-) -> tuple[dict[int, dict[int, str]], tuple[int, int]]:
-    """The RLE of each object on each frame, and the frames' height and width."""
+def _read_truth(video: ChosenVideo, files: dict[str, str]) -> tuple[dict[int, _Truth], tuple[int, int]]:
+    """The labels of each frame, and the frames' height and width."""
     record, reader = video.record, MaskReader()
     size = (record.width, record.height) if record.width and record.height else None
     truth = {}
@@ -224,13 +255,15 @@ def _read_truth(
             raise VideoError(f"{files[name]}: no frame of {record.video_id} has this name")
         labels = reader.read(files[name], size)
         size = labels.shape[1], labels.shape[0]
-        truth[number] = {id_: rle.encode(labels == id_) for id_ in np.unique(labels[labels != 0]).tolist()}
+        truth[number] = _Truth.of(labels)
     return truth, labels.shape
 
 
 def _match(tally: _Tally, true_ids: list[int], matching: Matching) -> list[tuple[int, Key | None]]:
     if matching != "best":
         return [(id_, (id_,) if matching == "id" else ()) for id_ in true_ids]
+    from scipy.optimize import linear_sum_assignment  # A slow import.
+
     keys = [*tally.confidences, *[None] * (len(true_ids) - len(tally.confidences))]
     scores = [[sum(_means([tally.score(id_, key)])) for key in keys] for id_ in true_ids]
     rows, columns = linear_sum_assignment(scores, maximize=True)

@@ -4,6 +4,7 @@ import math
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from maskshed_stages.records import Array
 
@@ -17,29 +18,36 @@ def jaccard(found: Array, truth: Array) -> float:
     return float(np.count_nonzero(found & truth) / union) if union else 1.0
 
 
-def boundary_f(found: Array, truth: Array) -> float:
-    """F: the harmonic mean of the precision and recall of boundary pixels, for (H, W) boolean masks."""
+def boundary_f(found: Array, truth: Array, reach: int | None = None) -> float:
+    """F: the harmonic mean of the precision and recall of boundary pixels, for (H, W) boolean masks.
+
+    Masks that are crops of a frame come with that frame's `boundary_reach`.
+    """
     x, y, width, height = cv2.boundingRect((found | truth).view(np.uint8))
     crop = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
     ours, theirs = _boundary(found[crop]), _boundary(truth[crop])
-    if not ours.any() or not theirs.any():
-        return float(ours.any() == theirs.any())
-    radius = math.ceil(BOUNDARY_TOLERANCE * math.hypot(*truth.shape))
-    squares = np.arange(-radius, radius + 1) ** 2
-    disk = (squares[:, None] + squares <= radius**2).view(np.uint8)
-    precision, recall = _share_near(ours, theirs, disk), _share_near(theirs, ours, disk)
+    if ours is None or theirs is None:
+        return float(ours is theirs)
+    reach = reach or boundary_reach(*truth.shape)
+    precision, recall = _share_near(ours, theirs, reach), _share_near(theirs, ours, reach)
     return 2 * precision * recall / (precision + recall) if precision + recall else 0.0
 
 
-def _boundary(mask: Array) -> Array:
-    """Pixels that differ from their neighbour to the right, below, or both."""
+def boundary_reach(height: int, width: int) -> int:
+    return math.ceil(BOUNDARY_TOLERANCE * math.hypot(height, width))
+
+
+def _boundary(mask: Array) -> Array | None:
+    """The (N, 2) places of the pixels that differ from their neighbour to the right, below, or both."""
     edge = np.zeros(mask.shape, bool)
     edge[:, :-1] = mask[:, :-1] != mask[:, 1:]
     edge[:-1] |= mask[:-1] != mask[1:]
     edge[:-1, :-1] |= mask[:-1, :-1] != mask[1:, 1:]
-    return edge
+    places = cv2.findNonZero(edge.view(np.uint8))
+    return None if places is None else places.reshape(-1, 2)
 
 
-def _share_near(pixels: Array, others: Array, disk: Array) -> float:
-    near = cv2.dilate(others.view(np.uint8), disk).view(bool)
-    return float(np.count_nonzero(pixels & near) / np.count_nonzero(pixels))
+def _share_near(places: Array, others: Array, reach: int) -> float:
+    """Dilating by a disk would take time in the fourth power of the frame's side."""
+    distances, _ = KDTree(others, balanced_tree=False).query(places, distance_upper_bound=reach + 1)
+    return float(np.mean(distances <= reach))

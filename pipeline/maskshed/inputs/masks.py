@@ -184,10 +184,12 @@ def _holds_ids(image: Image.Image) -> bool:
     backgrounds = clear if clear[used].any() else black
     if backgrounds[used].any() and not backgrounds[0]:
         return False
+    if len(used) <= 2:
+        return True
     counts, flat = _count_flat(np.asarray(image))
     thin = (flat < _THIN * counts)[used]
     shades_of_white = palette[used, :3].max() == 255 and not np.ptp(palette[used, :3], axis=1).any()
-    return not (thin.any() and len(used) > 2 if shades_of_white else 2 * thin.sum() > len(used) > 3)
+    return not (thin.any() if shades_of_white else 2 * thin.sum() > len(used) > 3)
 
 
 def _unpack(colours: Array) -> Array:
