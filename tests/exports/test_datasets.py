@@ -148,3 +148,14 @@ def test_mistakes(tmp_path):
         with pytest.raises(UsageError, match=cause):
             maskshed.export(store, tmp_path / output, format, **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_random_sample_is_drawn_once(tmp_path):
+    store, told = write_store(tmp_path / "store", {f"{n}.mp4": squares(4) for n in range(20)}), []
+    result = maskshed.export(
+        store, tmp_path / "out", "coco", where="random() < 0.3", progress=lambda *counts: told.append(counts)
+    )
+    assert told[-1] == (result.frames, result.frames)
+    annotations = json.loads((tmp_path / "out/annotations.json").read_text())["annotations"]
+    tracks = {annotation["track_id"] for annotation in annotations}
+    assert tracks == set(range(1, len(tracks) + 1))

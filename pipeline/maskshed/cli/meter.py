@@ -1,14 +1,13 @@
 """A progress bar on standard error, for the commands that read a store."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
 def meter(units: str) -> Iterator[Callable[[int, int], None]]:
     """Gives a function to call with the count done and the total. A log gets a line every half minute."""
-    import time
-
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
@@ -18,8 +17,9 @@ def meter(units: str) -> Iterator[Callable[[int, int], None]]:
 
     def show(done: int, total: int) -> None:
         nonlocal logged
-        bar.update(task, completed=done, total=total)
-        if bar.disable and time.monotonic() > logged + 30:
+        if not bar.disable:
+            bar.update(task, completed=done, total=total)
+        elif time.monotonic() > logged + 30:
             logged = time.monotonic()
             console.print(f"{done:,} of {total:,} {units}")
 

@@ -2,15 +2,21 @@
 
 import contextlib
 import functools
+import glob
 import itertools
+import os
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from maskshed.errors import VideoError
 from maskshed.inputs.fingerprints import unchanged
@@ -33,7 +39,6 @@ class Mask(NamedTuple):
     frame: int
     object_id: int
     label: str | None
-    rle: str
     height: int
     area: int
     x0: int
@@ -41,6 +46,7 @@ class Mask(NamedTuple):
     x1: int
     y1: int
     confidence: float
+    rle: str
 
     @property
     def key(self) -> tuple[int, int]:
@@ -53,6 +59,11 @@ class Mask(NamedTuple):
 
     def patch(self) -> Patch:
         return Runs.parse(self.rle, self.height).patch()
+
+
+_LIGHT = Mask._fields[:-1]
+_OFFSET, _LENGTH = pa.field("offset", pa.int64()), pa.field("length", pa.int64())
+_BATCH_ROWS = 8192
 
 
 class Frame(NamedTuple):
@@ -122,33 +133,57 @@ class Selection:
     """All of the store's videos by id, even those of which nothing is chosen."""
 
 
-def select(folder: Folder, where: str | None = None) -> contextlib.AbstractContextManager[Selection]:
-    """`where` is an SQL condition on the columns of `masks`."""
-    chosen = f"(FROM ({views.EXAMINED}) AS masks WHERE ({where or 'true'}\n))"
+@contextlib.contextmanager
+def select(folder: Folder, where: str | None = None) -> Iterator[Selection]:
+    """`where` is an SQL condition on the columns of `masks`. It is evaluated once."""
 
     def query(db: Connection) -> Selection:
         db.execute(SORT_SETTINGS)
         labels = [row[0] for row in db.sql("SELECT DISTINCT label FROM masks ORDER BY ALL").fetchall()]
-        db.execute(f"CREATE TABLE chosen_keys AS SELECT video_id, shot, object_id, frame FROM {chosen}")
-        ((frames,),) = db.sql(
-            "SELECT count(*) FROM (SELECT DISTINCT video_id, frame FROM chosen_keys)"
-        ).fetchall()
+        chosen = db.sql(f"""
+            SELECT {", ".join(_LIGHT)}, coalesce(rle, '') AS rle
+            FROM (FROM ({views.EXAMINED}) AS masks WHERE ({where or "true"}\n))
+        """)
+        _set_aside(chosen.to_arrow_reader(_BATCH_ROWS), light, codes)
+        db.read_parquet(glob.escape(light)).create_view("chosen")
+        ((frames,),) = db.sql("SELECT count(*) FROM (SELECT DISTINCT video_id, frame FROM chosen)").fetchall()
         videos = db.sql("""
             FROM videos LEFT JOIN (
                 SELECT video_id, list(extent) AS extents
                 FROM (
                     SELECT video_id, [shot, object_id, min(frame), max(frame) + 1] AS extent
-                    FROM chosen_keys GROUP BY video_id, shot, object_id
+                    FROM chosen GROUP BY video_id, shot, object_id
                 ) GROUP BY video_id
             ) USING (video_id) ORDER BY video_id
         """).to_arrow_table()
-        rows = db.sql(f"""
-            SELECT {", ".join(Mask._fields)}
-            FROM {chosen} AS chosen SEMI JOIN videos USING (video_id) ORDER BY video_id, frame, object_id
-        """)
-        return Selection(frames, labels, _by_video(videos, map(Mask._make, stream(rows))))
+        rows = db.sql("FROM chosen SEMI JOIN videos USING (video_id) ORDER BY video_id, frame, object_id")
+        return Selection(frames, labels, _by_video(videos, _rejoined(stream(rows), codes)))
 
-    return session(folder, query)
+    with (
+        tempfile.TemporaryDirectory(prefix="maskshed-") as scratch,
+        Path(scratch, "rle").open("w+b") as codes,
+    ):
+        light = os.path.join(scratch, "rows.parquet")
+        with session(folder, query) as selection:
+            yield selection
+
+
+def _set_aside(batches: pa.RecordBatchReader, light: str, codes: BinaryIO) -> None:
+    """Write each row's RLE to `codes`, and the rest to `light`. With the RLE, a sort soon goes to disk."""
+    schema = batches.schema.remove(len(_LIGHT)).append(_OFFSET).append(_LENGTH)
+    with pq.ParquetWriter(light, schema, compression="none", write_statistics=False) as writer:
+        for batch in batches:
+            *columns, rle = batch.columns
+            lengths = pc.binary_length(rle).cast(pa.int64())
+            offsets = pc.subtract(pc.cumulative_sum(lengths, codes.tell()), lengths)
+            codes.write("".join(rle.to_pylist()).encode())
+            writer.write_batch(pa.record_batch([*columns, offsets, lengths], schema))
+
+
+def _rejoined(rows: Iterator[tuple[Any, ...]], codes: BinaryIO) -> Iterator[Mask]:
+    for *values, offset, length in rows:
+        codes.seek(offset)
+        yield Mask._make((*values, codes.read(length).decode()))
 
 
 def _by_video(videos: pa.Table, masks: Iterator[Mask]) -> Iterator[ChosenVideo]:
