@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Any torch that the `fit` extra admits will do; CI names the one that it tests with.
+# Any torch that the extras admit will do; CI names the one that it tests with.
 TORCH ?= torch
 
 .PHONY: demo test test-extras test-wheel lint
@@ -11,7 +11,8 @@ demo: .venv/base
 test: .venv/dev
 	$(BIN)/pytest
 
-# Fitting, the notebooks, the report in a browser and TrackEval. Needs Chromium on the PATH.
+# The methods with pretrained models, fitting, the notebooks, the report in a browser and TrackEval.
+# Needs Chromium on the PATH, and downloads 180 MB of weights from the model hub.
 test-extras: .venv/extras
 	$(BIN)/pytest tests/extras
 
@@ -35,6 +36,6 @@ lint: .venv/dev
 
 # TrackEval asks for the GUI build of OpenCV, which breaks the headless one.
 .venv/extras: .venv/dev
-	$(BIN)/pip install --quiet --editable ".[fit,dev-extras]" "$(TORCH)"
+	$(BIN)/pip install --quiet --editable ".[fit,keyframe,dev-extras]" "$(TORCH)"
 	$(BIN)/pip install --quiet --no-deps "trackeval==1.3.0"
 	touch $@

@@ -2,8 +2,8 @@
 
     python benchmarks/accuracy.py DATA [--prompt mask box ...] [--method NAME] [--folds FOLDER]
 
-The shipped parameters of `fast` have seen DAVIS's training clips. To score on those, give --folds: a folder
-of fold0.zip to fold2.zip, each from `maskshed fit --hold-out` with that number.
+The shipped parameters have seen DAVIS's training clips. To score on those, give --folds: a folder of fast0.zip
+to fast2.zip, or accurate0.zip to accurate2.zip, each from `maskshed fit --hold-out` with that number.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import numpy as np
 import maskshed
 from maskshed.cluster.start import connect
 from maskshed.inputs.masks import MaskReader, object_ids
+from maskshed.inputs.settings import read_settings
 
 PROMPTS = {
     "mask": "the first frame's mask",
@@ -56,9 +57,15 @@ def prompt_rows(kind: str, truth: Path, random: np.random.Generator) -> Iterator
                 yield row | dict(zip(COLUMNS[4:8], box.clip(0, 2 * mask.shape[::-1]), strict=True))
 
 
-def measure(data: Path, kind: str, method: str, folds: Path | None, scratch: Path) -> None:
+def fold_parameters(folds: Path | None, method: str, fold: int) -> Path | None:
+    return folds and folds / f"{'fast' if method == 'fast' else 'accurate'}{fold}.zip"
+
+
+def measure(given: argparse.Namespace, kind: str, scratch: Path) -> None:
+    data, method, folds = given.data, given.method, given.folds
+    chosen = range(3) if given.fold is None else [given.fold]
     videos, random = sorted((data / "videos").iterdir(), key=lambda path: path.stem), np.random.default_rng(0)
-    parts = [(videos[i::3], folds / f"fold{i}.zip") for i in range(3)] if folds else [(videos, None)]
+    parts = [(videos[i::3], fold_parameters(folds, method, i)) for i in chosen] if folds else [(videos, None)]
     store = scratch / kind
     for part, parameters in parts:
         table = None if kind == "none" else scratch / "prompts.csv"
@@ -69,7 +76,14 @@ def measure(data: Path, kind: str, method: str, folds: Path | None, scratch: Pat
                 for video in part:
                     writer.writerows(prompt_rows(kind, data / "truth" / video.stem, random))
         if part:
-            maskshed.segment(part, store, method=method, parameters=parameters, prompts=table)
+            maskshed.segment(
+                part,
+                store,
+                method=method,
+                settings=read_settings(None, given.set),
+                parameters=parameters,
+                prompts=table,
+            )
     result = maskshed.evaluate(store, data / "truth")
     ids = [clip.found_objects for clip in result.clips]
     print(f"{PROMPTS[kind]}: J {result.j:.1f}, F {result.f:.1f}, J&F {result.j_and_f:.1f}")
@@ -87,10 +101,12 @@ def main() -> None:
     parser.add_argument("--prompt", nargs="+", choices=PROMPTS, default=["mask"])
     parser.add_argument("--method", default="fast")
     parser.add_argument("--folds", type=Path)
+    parser.add_argument("--fold", type=int, choices=range(3), help="use this fold's clips alone")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a method's setting")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, connect():
         for kind in given.prompt:
-            measure(given.data, kind, given.method, given.folds, Path(scratch))
+            measure(given, kind, Path(scratch))
 
 
 if __name__ == "__main__":

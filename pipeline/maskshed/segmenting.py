@@ -9,7 +9,7 @@ from typing import Any
 
 from maskshed.cluster.driver import Driver
 from maskshed.cluster.start import connect
-from maskshed.errors import UsageError
+from maskshed.errors import UsageError, usage_errors
 from maskshed.inputs import files
 from maskshed.inputs.files import Location
 from maskshed.inputs.manifests import read_manifest
@@ -39,6 +39,7 @@ def segment(
     method: str | None = None,
     settings: Mapping[str, Any] | None = None,
     parameters: Location | None = None,
+    weights: Location | None = None,
     start: int | str | None = None,
     end: int | str | None = None,
     prompts: Location | None = None,
@@ -88,7 +89,8 @@ def segment(
         min_score=min_score,
     )
     sources = find_sources(places, exclude=(store, prompts)) if manifest is None else read_manifest(manifest)
-    settings = {**(settings or {}), **({"parameters": os.fspath(parameters)} if parameters else {})}
+    named = {"parameters": parameters, "weights": weights}
+    settings = {**(settings or {}), **{name: os.fspath(path) for name, path in named.items() if path}}
     choices = Choices(method, settings, one_shot, min_area, read_ignore(_listed(ignore)))
     if add:
         sources, choices = as_stored(store, sources, choices)
@@ -97,6 +99,8 @@ def segment(
     first, last = _range(start, end)
     if prompt_set:
         prompt_set.check_videos(sources)
+    with usage_errors():
+        job.method.fetch()
     tally = Tally()
     tally.count(sources)
     ranged = (replace(s, start=s.start or first, end=s.end or last) for s in sources)
@@ -141,10 +145,8 @@ def _range(start: int | str | None, end: int | str | None) -> tuple[Moment | Non
 
 
 def _method(choices: Choices) -> Method:
-    try:
+    with usage_errors():
         return build_method(choices.method or DEFAULT_METHOD, choices.settings)
-    except ValueError as error:
-        raise UsageError(str(error)) from None
 
 
 def _check_options(job: Job, prompted: bool) -> None:

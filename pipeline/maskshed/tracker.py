@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from maskshed.errors import UsageError, VideoError
+from maskshed.errors import UsageError, VideoError, usage_errors
 from maskshed.inputs.geometry import fit_box, fit_point, parse_box, parse_point
 from maskshed.inputs.limits import MAX_OBJECTS, too_large
 from maskshed.inputs.masks import MaskReader, object_ids
@@ -39,10 +39,9 @@ class Tracker:
         discover: bool | None = None,
         min_area: int | None = None,
     ) -> None:
-        try:
+        with usage_errors():
             self._method = build_method(method, settings)
-        except ValueError as error:
-            raise UsageError(str(error)) from None
+            self._method.fetch()
         if discover and not self._method.can_search:
             raise UsageError(f"the method {method} cannot find objects by itself")
         self._discover, self._min_area = discover, min_area

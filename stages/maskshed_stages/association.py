@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from maskshed_stages.method import Filter, Method
-from maskshed_stages.records import Array, Beliefs, Prompt, Search, State
+from maskshed_stages.records import Array, Beliefs, Keyframe, Prompt, Search, State
 
 LEAST_OVERLAP = 0.2
 REACH = 1.0
@@ -182,7 +182,7 @@ class Associator(Filter):
     def _confirm(self, prompt: Prompt) -> None:
         assert prompt.object_id is not None
         track = self._tracks.setdefault(prompt.object_id, _Track(may_end=prompt.object_id >= self._first_id))
-        if not _is_detected(prompt):
+        if not (_is_detected(prompt) or isinstance(prompt, Keyframe)):
             track.found = track.may_end = False
         track.label = track.label or prompt.label
         track.detected = list(prompt.box) if prompt.box else None

@@ -37,7 +37,10 @@ def join(
         return backward
     if isinstance(backward, Renamed):
         ids_now = [backward.ids_now.get(object_id, object_id) for object_id in forward.object_ids.tolist()]
-        forward = replace(forward, object_ids=np.array(ids_now, np.int64))
+        outlines = [
+            replace(o, object_id=backward.ids_now.get(o.object_id, o.object_id)) for o in forward.outlines
+        ]
+        forward = replace(forward, object_ids=np.array(ids_now, np.int64), outlines=tuple(outlines))
     if forward_regions is not None and backward_regions is not None:
         sites = backward.probability.shape[1]
         moved = _carry(forward.probability, forward_regions.ravel(), backward_regions.ravel(), sites)
@@ -66,6 +69,7 @@ def join(
         motion=np.where(np.isnan(ahead.motion), behind.motion, ahead.motion),
         confidence=(weight * ahead.confidence + (1 - weight) * behind.confidence).astype(np.float32),
         since_prompt=np.minimum(ahead.since_prompt, behind.since_prompt),
+        outlines=(*forward.outlines, *backward.outlines),
     )
 
 

@@ -15,6 +15,7 @@ from maskshed_stages.records import Array, Beliefs, Patch, Prompt, Search, State
 METHODS = {
     "fast": "maskshed_stages.fast.method:Fast",
     "accurate": "maskshed_stages.accurate.method:Accurate",
+    "keyframe": "maskshed_stages.keyframe.method:Keyframes",
     "region-crf": "maskshed_stages.papers.region_crf:RegionCrf",
     "pixel-crf": "maskshed_stages.papers.pixel_crf:PixelCrf",
     "pixel-map": "maskshed_stages.papers.pixel_map:PixelMap",
@@ -72,6 +73,8 @@ class Method(ABC):
     """Whether it works with no prompt."""
     seed_frames: ClassVar[int] = 0
     """How many neighbouring pictures `seed` can use."""
+    always_returns: ClassVar[bool] = False
+    """Whether any pass may hand objects over to a backward one, and not only a pass that searches."""
 
     @abstractmethod
     def __init__(self, settings: Mapping[str, Any]) -> None:

@@ -44,6 +44,17 @@ class Prompt:
 
 
 @dataclass(frozen=True)
+class Keyframe(Prompt):
+    """A mask that a forward pass had from a large network. The backward pass takes it as a user's."""
+
+    confidence: float = 1.0
+    gap: int = 0
+    """Frames back to the object's keyframe before this, or 0 if this is its first."""
+    memory: Array | None = None
+    """With the first, what the network needs to follow the object further back."""
+
+
+@dataclass(frozen=True)
 class Handover:
     """A forward pass asks that an object be followed backwards from this frame."""
 
@@ -65,6 +76,16 @@ class Search:
 
 
 @dataclass(frozen=True)
+class Outline:
+    """Evidence on an object that is finer than sites: a crop, in the method's own pixels and units."""
+
+    object_id: int
+    x0: int
+    y0: int
+    evidence: Array
+
+
+@dataclass(frozen=True)
 class Beliefs:
     """A filter's result for one frame: K live objects, hidden ones too, over the frame's S sites."""
 
@@ -81,6 +102,7 @@ class Beliefs:
     since_prompt: Array
     """(K,) int32: frames since the object was last prompted; very many if it never was."""
     handovers: tuple[Handover, ...] = ()
+    outlines: tuple[Outline, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,13 @@
 """Pretrained models: the extra that runs them, and their files, from the model hub or a user's folder."""
 
 import importlib.util
+import json
 import re
+import shlex
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 
 FILES = ("config.json", "model.safetensors")
@@ -18,11 +22,6 @@ def require_extra(purpose: str, extra: str, *modules: str) -> None:
 
 def _install_command(extra: str) -> str:
     """It names this very Python, and the place that maskshed was installed from."""
-    import json
-    import shlex
-    import sys
-    from importlib.metadata import distribution
-
     origin = json.loads(distribution("maskshed").read_text("direct_url.json") or "{}")
     wanted = f"maskshed[{extra}]"
     if url := origin.get("url"):
@@ -41,7 +40,7 @@ class Weights:
     """If given, the hub is not used. It holds a folder named as the model is, after the slash."""
 
     def fetch(self) -> Path:
-        """The folder of `FILES`. They are downloaded once, by one process of a machine, with progress bars."""
+        """The folder of `FILES`. One process of a machine downloads them, once, with progress bars."""
         if self.folder:
             own = self.folder / self.name.rpartition("/")[2]
             if not all((own / file).is_file() for file in FILES):

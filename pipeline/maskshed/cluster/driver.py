@@ -10,7 +10,7 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from maskshed.cluster.tasks import Lane, carry_out, check_paths
+from maskshed.cluster.tasks import Lane, carry_out, check_node
 from maskshed.errors import MaskshedError, VideoError
 from maskshed.inputs import files
 from maskshed.run import compiling
@@ -18,6 +18,7 @@ from maskshed.run.job import Job
 from maskshed.run.orders import Advanced, Begin, Continue, Outcome
 from maskshed.run.paths import SharedPaths
 from maskshed.run.schedule import Schedule, Ticket
+from maskshed_stages.kernel import COMPILING
 
 TICK_S = 0.5
 CENSUS_S = 5.0
@@ -41,7 +42,7 @@ class _Attempt:
 
 class Driver:
     def __init__(self, job: Job, paths: SharedPaths, schedule: Schedule, cpus: int | None) -> None:
-        self._paths, self._schedule, self._limit, self._stall_s = paths, schedule, cpus, job.tuning.stall_s
+        self._schedule, self._limit, self._stall_s = schedule, cpus, job.tuning.stall_s
         self._attempts: dict[ray.ObjectRefGenerator, _Attempt] = {}
         self._idle_lanes: dict[Lane, float] = {}
         """With the time of each one's last use, the latest last."""
@@ -58,7 +59,7 @@ class Driver:
                 if time.monotonic() - ticked_at >= TICK_S:
                     ticked_at = time.monotonic()
                     if compiling.is_under_way():
-                        self._say_once("Compiling kernels for this machine. Later runs find them cached.")
+                        self._say_once(COMPILING)
                     self._end_lanes(IDLE_LANE_S)
                     on_tick()
         finally:
@@ -73,14 +74,16 @@ class Driver:
                 ray.kill(lane.actor)
 
     def _check_nodes(self) -> None:
-        """Every order checks the paths too, for the nodes that join later."""
+        """For the nodes that join later, every order checks the paths, and stages fetch weights."""
         here = ray.get_runtime_context().get_node_id()
         checks = [
-            check_paths.options(scheduling_strategy=_on(node["NodeID"])).remote(self._paths)
+            check_node.options(scheduling_strategy=_on(node["NodeID"])).remote(*self._shared)
             for node in ray.nodes()
             if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] != here
         ]
         try:
+            if ray.wait(checks, num_returns=len(checks), timeout=CENSUS_S)[1]:
+                log.info("Waiting for the nodes to start, and to fetch any weights that they lack.")
             ray.get(checks)
         except RayTaskError as error:
             if isinstance(error.cause, MaskshedError):
@@ -174,7 +177,7 @@ class Driver:
     def _say_once(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
-            log.info(message)
+            log.warning(message)
 
 
 def _on(node_id: str) -> NodeAffinitySchedulingStrategy:

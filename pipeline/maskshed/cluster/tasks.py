@@ -15,6 +15,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from maskshed.cluster.worker import prepare_worker
+from maskshed.errors import UsageError
 from maskshed.run import stages
 from maskshed.run.chunks import size_of
 from maskshed.run.job import Job
@@ -120,5 +121,12 @@ def carry_out(
 
 
 @ray.remote(num_cpus=0, max_retries=0)
-def check_paths(paths: SharedPaths) -> None:
-    paths.check(ray.util.get_node_ip_address())
+def check_node(job: Job, paths: SharedPaths) -> None:
+    """The node sees the run's files, and has the method's extra and weights."""
+    address = ray.util.get_node_ip_address()
+    paths.check(address)
+    try:
+        job.method.check_installed()
+        job.method.fetch()
+    except ValueError as error:
+        raise UsageError(f"on the node {address}, {error}") from None

@@ -3,13 +3,19 @@
 import ctypes
 import functools
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import cv2
 import pyarrow as pa
+import ray
 import threadpoolctl
 
 from maskshed.run import compiling
+from maskshed_stages.device import send_gpu_work_to
 
+WORKERS_A_GPU = 4
+"""Each holds its own copy of the networks."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 256 << 20
 _LARGEST_HEAP_BLOCK = 32 << 20
@@ -22,7 +28,21 @@ def prepare_worker() -> None:
     pa.set_cpu_count(1)
     threadpoolctl.threadpool_limits(1)
     compiling.take_turns()
+    send_gpu_work_to(_call_on_gpu)
     if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
         # glibc gives large blocks back at once, so each new frame would fault its pages in again.
         mallopt(_M_MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK)
         mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+
+
+@ray.remote(num_cpus=0, num_gpus=1 / WORKERS_A_GPU, max_calls=0)
+def _use_gpu(function: Callable[..., Any], *arguments: Any) -> Any:
+    """It needs no CPU, as its caller's idles meanwhile. Ray would end a GPU's worker after each call."""
+    prepare_worker()
+    return function(*arguments)
+
+
+def _call_on_gpu(function: Callable[..., Any], *arguments: Any) -> Any:
+    if ray.is_initialized() and ray.cluster_resources().get("GPU"):
+        return ray.get(_use_gpu.remote(function, *arguments))
+    return function(*arguments)

@@ -11,7 +11,7 @@ import torch
 
 from maskshed.cluster.rollouts import scatter
 from maskshed.cluster.start import connect
-from maskshed.errors import MaskshedError, UsageError
+from maskshed.errors import MaskshedError, UsageError, usage_errors
 from maskshed.fitting.footage import MOST_FRAMES, Footage, decode
 from maskshed.fitting.learner import Learner
 from maskshed.fitting.networks import from_onnx, to_onnx, with_descriptor_cues
@@ -69,12 +69,10 @@ class Start:
     def load(self, from_scratch: bool) -> tuple[Fast, Parameters | None]:
         if from_scratch and self.parameters:
             raise UsageError("give --from-scratch or --parameters to start from, not both")
-        try:
+        with usage_errors():
             method = build_method(self.method, self.settings())
             first = Parameters.read(self.parameters) if self.parameters else None
             method.fetch()
-        except ValueError as error:
-            raise UsageError(str(error)) from None
         assert isinstance(method, Fast)
         if first and first.kind not in ("fast", method.kind):
             raise UsageError(f"{self.parameters} holds parameters of {first.kind}: add --method {first.kind}")

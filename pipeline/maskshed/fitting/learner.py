@@ -11,6 +11,7 @@ from torch.nn import functional
 from maskshed.fitting.networks import input_planes, network
 from maskshed.fitting.optimiser import Optimiser
 from maskshed.fitting.samples import CUE_STEP, OPTIONAL_GROUPS, SIDES, Samples
+from maskshed_stages import torch_device
 from maskshed_stages.fast.cues import GROUPS
 from maskshed_stages.fast.judge import EVERYWHERE
 from maskshed_stages.fast.refine import HALO
@@ -70,7 +71,7 @@ class Learner:
         self, role: str, kind: str, start: Mapping[str, Array] | None, batch: int, replay_bytes: float
     ) -> None:
         self._role, self._batch = role, batch
-        self._device = device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._device = device = torch_device.device()
         self._module = Module(role, kind)
         if start:
             self._module.weights.load_state_dict(
@@ -78,8 +79,7 @@ class Learner:
             )
         self._module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._rate = torch.zeros((), device=device)
-        halved = device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
-        self._precision = torch.bfloat16 if halved else torch.float32
+        self._precision = torch_device.precision()
         self._optimiser = Optimiser(self._module.parameters(), self._rate)
         side, planes = SIDES[role], input_planes(role, kind)
         capacity = max(int(replay_bytes) // (side * side * planes), 1)

@@ -13,7 +13,7 @@ from maskshed.store.rows import MaskRows
 from maskshed_stages.association import Associator, Detection
 from maskshed_stages.join import impose, join
 from maskshed_stages.method import Method, Observation
-from maskshed_stages.records import Array, Beliefs, Handover, Point, Prompt, Search, State
+from maskshed_stages.records import Array, Beliefs, Handover, Keyframe, Outline, Point, Prompt, Search, State
 
 HIDDEN_FRAMES = 8
 """A discovered object is followed back no further once it has been hidden for this long."""
@@ -45,7 +45,7 @@ class Trace:
     """Only if the other pass's would differ."""
 
 
-TRACES = Codec(Trace, Beliefs, Handover, Prompt, Detection, Point)
+TRACES = Codec(Trace, Beliefs, Handover, Prompt, Detection, Point, Keyframe, Outline)
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,8 @@ class Stepper:
         for handover in frame.forward.beliefs.handovers if frame.forward else ():
             assert handover.prompt.object_id is not None
             prompts.append(handover.prompt)
-            self._handed_over[handover.prompt.object_id] = handover.reach, 0
+            if not isinstance(handover.prompt, Keyframe):
+                self._handed_over[handover.prompt.object_id] = handover.reach, 0
         beliefs = self._filter.step(observation, prompts)
         live = beliefs.object_ids.tolist()
         labels = {object_id: label for object_id in live if (label := self._filter.labels.get(object_id))}

@@ -56,7 +56,9 @@ class Stretch:
         at = self._at
         if at.start is None:
             return 0
-        if at.stop is None:
+        if self._job.method.always_returns:
+            to_return = at.position - at.start
+        elif at.stop is None:
             to_return = min(at.position, self._prompted[-1] if self._prompted else 0) - at.start
         else:
             to_return = at.position - at.start if self._prompted else 0
@@ -141,7 +143,8 @@ class Stretch:
         may_return = bool(self._prompted) and number <= self._prompted[-1] != self._at.start
         with self._at.clock.timing("read"):
             prompts = plan.prompts.at(number) if plan.prompts else []
-        return Frame(number, plan.video.times_s[number], prompts, leave_trace=may_return or bool(plan.search))
+        may_return = may_return or bool(plan.search) or self._job.method.always_returns
+        return Frame(number, plan.video.times_s[number], prompts, leave_trace=may_return)
 
     def _backward_frame(self, number: int) -> Frame:
         with self._at.clock.timing("read"):

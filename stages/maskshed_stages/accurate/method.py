@@ -16,14 +16,13 @@ class AccurateSettings(FastSettings):
 
 class Accurate(Fast):
     kind = "accurate"
+    modules = ("huggingface_hub", "onnx", "onnxruntime", "safetensors")
     settings_type: ClassVar[type[AccurateSettings]] = AccurateSettings
     settings: AccurateSettings
 
     @classmethod
     def check_installed(cls) -> None:
-        require_extra(
-            "the method accurate", "accurate", "huggingface_hub", "onnx", "onnxruntime", "safetensors"
-        )
+        require_extra("the method accurate", "accurate", *cls.modules)
 
     @property
     def backbone(self) -> Weights:

@@ -41,7 +41,7 @@ class Fast(Method):
         self._own = Parameters.read(path) if path else None
         if self._own and self._own.kind != self.kind:
             raise ValueError(
-                f"{path} holds parameters of {self._own.kind}; this method needs those of `fit --method {self.kind}`"
+                f"{path} holds parameters of {self._own.kind}; give those of `fit --method {self.kind}`"
             )
 
     def with_parameters(self, parameters: Parameters) -> Self:
@@ -80,7 +80,7 @@ class Fast(Method):
         wanted = [p for p in prompts if p.object_id is not None and p.mask is None and _shows_something(p)]
         if not wanted:
             return list(prompts)
-        observer, approach = self.observer(), self.start(FOREGROUND_ONLY)
+        observer, approach = FastObserver(self.describer), FastFilter(Judge(self.parameters), FOREGROUND_ONLY)
         for picture in reversed(pictures[1:]):
             approach.step(observer.observe(picture))
         seen = observer.observe(pictures[0])

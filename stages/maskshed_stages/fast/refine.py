@@ -4,6 +4,7 @@ A small network decides the pixels of the tiles that a boundary crosses, at twic
 frames then take their remaining detail from their own luma.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -82,26 +83,28 @@ class Band:
 
 
 def refine(
-    parameters: Parameters, picture: Picture, seen: Observation | Still, probability: Array
+    parameters: Parameters,
+    picture: Picture,
+    seen: Observation | Still,
+    probability: Array,
+    amend: Callable[[int, Patch], Patch] = lambda _, scores: scores,
 ) -> list[Patch]:
+    """`amend` may change the scores of a row's object, at twice the working size."""
     if not probability.any():
         return [Patch.empty()] * len(probability)
     pixels = Pixels.of(picture, seen)
     scores: list[Patch | None] = []
-    for row in probability:
+    for index, row in enumerate(probability):
         belief = row.reshape(pixels.region_colour.shape[1:]) * np.float32(1 / CERTAIN)
         band = Band.of(belief, pixels.regions)
-        scores.append(
-            _at_full_size(_scores(parameters, pixels, belief, band), band, pixels.fine, picture.luma)
-            if band
-            else None
-        )
+        fine = band and amend(index, _scores(parameters, pixels, belief, band))
+        scores.append(fine and _at_full_size(fine, pixels.fine, picture.luma))
     for first, second in combinations(filter(None, scores), 2):
         _settle_overlap(first, second)
     return [Patch(score.x0, score.y0, score.mask >= EVEN) if score else Patch.empty() for score in scores]
 
 
-def _scores(parameters: Parameters, pixels: Pixels, belief: Array, band: Band) -> Array:
+def _scores(parameters: Parameters, pixels: Pixels, belief: Array, band: Band) -> Patch:
     """The object's scores over its tiles, at twice the working size."""
     scores = np.where(band.kinds > 0, 255, 0).astype(np.uint8).repeat(2 * CORE, 1).repeat(2 * CORE, 0)
     corners = band.corners
@@ -112,7 +115,8 @@ def _scores(parameters: Parameters, pixels: Pixels, belief: Array, band: Band) -
         _paint(
             parameters.run("refine", strip).reshape(4, TILE, -1, TILE), some - (band.top, band.left), scores
         )
-    return scores
+    top, left, (height, width) = 2 * band.top, 2 * band.left, pixels.fine.shape
+    return Patch(left, top, scores[: height - top, : width - left])
 
 
 def tile_cues(pixels: Pixels, belief: Array, corners: Array) -> Array:
@@ -217,11 +221,10 @@ def _paint(logits: Array, corners: Array, scores: Array) -> None:
                     line[2 * x + part] = min(max(EVEN + LEVELS * source[x], 0), 255)
 
 
-def _at_full_size(scores: Array, band: Band, fine: Array, luma: Array) -> Patch:
+def _at_full_size(patch: Patch, fine: Array, luma: Array) -> Patch:
     """A patch of scores in the frame's own pixels."""
-    top, left = 2 * band.top, 2 * band.left
+    top, left, scores = patch.y0, patch.x0, patch.mask
     guide = fine[top : top + scores.shape[0], left : left + scores.shape[1]]
-    scores = scores[: guide.shape[0], : guide.shape[1]]
     down, across = luma.shape[0] / fine.shape[0], luma.shape[1] / fine.shape[1]
     y0, x0 = min(round(top * down), luma.shape[0] - 1), min(round(left * across), luma.shape[1] - 1)
     y1, x1 = (

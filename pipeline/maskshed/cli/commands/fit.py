@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from maskshed.errors import UsageError
+from maskshed.errors import usage_errors
 from maskshed_stages.weights import require_extra
 
 
@@ -38,10 +38,8 @@ def command(
     cpus: Annotated[int | None, typer.Option(min=1, help="For rollouts. All, by default.")] = None,
 ) -> None:
     """Fit the parameters of a method to your own labelled clips, for `segment --parameters`."""
-    try:
+    with usage_errors():
         require_extra("fitting", "fit", "torch", "onnx")
-    except ValueError as error:
-        raise UsageError(str(error)) from None
     from maskshed.fitting.fit import Schedule, Start, fit
 
     schedule = Schedule(rounds, scenes, steps, batch, memory_gb, seed, from_scratch)

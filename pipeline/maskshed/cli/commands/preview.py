@@ -27,6 +27,7 @@ def command(
     ] = "xyxy",
     method: Annotated[str | None, typer.Option(metavar="NAME", help="As for segment.")] = None,
     parameters: Annotated[str | None, typer.Option(metavar="FILE", help="As for segment.")] = None,
+    weights: Annotated[str | None, typer.Option(metavar="FOLDER", help="As for segment.")] = None,
 ) -> None:
     """Draw a frame with a coordinate grid, and the masks that boxes or points would give."""
     from maskshed.inputs import files
@@ -42,7 +43,8 @@ def command(
         raise UsageError(f"{output}: the picture would replace the mask")
     given, moment = direct_prompts(mask, box or (), point or (), box_format=box_format), parse_moment(at)
     try:
-        chosen = build_method(method or DEFAULT_METHOD, {"parameters": parameters} if parameters else {})
+        named = {"parameters": parameters, "weights": weights}
+        chosen = build_method(method or DEFAULT_METHOD, {name: path for name, path in named.items() if path})
         indexed = index_video(video)
         number = indexed.frame_at(moment)
         shown = preview(indexed, number, given, chosen)

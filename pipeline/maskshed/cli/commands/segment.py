@@ -62,9 +62,19 @@ def command(
     ] = None,
     min_area: Annotated[int | None, _option(DISCOVERY, "PIXELS", "Find nothing smaller.")] = None,
     method: Annotated[
-        str | None, _option(METHOD, "NAME", "fast (the default), region-crf, pixel-crf or pixel-map.")
+        str | None,
+        _option(
+            METHOD, "NAME", "fast (the default), accurate, keyframe, region-crf, pixel-crf or pixel-map."
+        ),
     ] = None,
     parameters: Annotated[str | None, _option(METHOD, "FILE", "What `maskshed fit` wrote.")] = None,
+    weights: Annotated[
+        str | None, _option(METHOD, "FOLDER", "Pretrained models, in place of the model hub.")
+    ] = None,
+    budget: Annotated[
+        float | None,
+        _option(METHOD, "SHARE", "The share of frames on which keyframe may run SAM; else 0.25."),
+    ] = None,
     layers: Annotated[
         int | None, _option(METHOD, "N", "How many layers pixel-map splits a frame into.")
     ] = None,
@@ -86,7 +96,8 @@ def command(
     from maskshed.inputs.settings import read_settings
     from maskshed.segmenting import segment
 
-    chosen = read_settings(settings, assignments or ()) | ({} if layers is None else {"layers": layers})
+    chosen = read_settings(settings, assignments or ())
+    chosen |= {name: value for name, value in (("layers", layers), ("budget", budget)) if value is not None}
     with RunDisplay(store) as display:
         segment(
             inputs,
@@ -95,6 +106,7 @@ def command(
             method=method,
             settings=chosen,
             parameters=parameters,
+            weights=weights,
             start=start,
             end=end,
             prompts=prompts,

@@ -1,0 +1,131 @@
+"""Asking SAM about one object on one frame, and deciding between its answer and the filter's."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from maskshed_stages.fast.observe import Observation
+from maskshed_stages.fast.picture import Picture, resize
+from maskshed_stages.fast.subject import Subject
+from maskshed_stages.fast.window import bounds
+from maskshed_stages.keyframe.question import Answer, Question
+from maskshed_stages.keyframe.view import FINE_CELL, View, hull
+from maskshed_stages.keyframe.witness import SURE, Witness
+from maskshed_stages.records import Array, Box, Point, Prompt
+from maskshed_stages.weights import Weights
+
+SURE_FILTER = 0.7
+"""A filter this confident is not overruled by an answer that is empty, or poor and elsewhere."""
+GOOD_ANSWER = 0.75
+LEAST_AGREEMENT = 0.5
+
+
+@dataclass(frozen=True)
+class Finding:
+    logits: Array | None
+    """Over the fine frame. None says that the object cannot be seen."""
+    confidence: float
+
+    @property
+    def mask(self) -> Array | None:
+        return None if self.logits is None else self.logits > 0
+
+
+class Consultation:
+    """One frame's questions."""
+
+    def __init__(self, weights: Weights, picture: Picture, seen: Observation) -> None:
+        self._weights, self._picture, self._seen = weights, picture, seen
+        self._shape = picture.luma.shape
+
+    def begin(self, subject: Subject, witness: Witness, prompt: Prompt | None) -> Finding | None:
+        """Start SAM's memory afresh: from a user's prompt or, with none, from what the filter has found."""
+        expected, box, points = self._believed(subject), self.box_of(subject), tuple[Point, ...]()
+        if prompt and prompt.mask is not None and not prompt.estimated:
+            return self._teach(witness, self.fine(prompt.mask), 1.0)
+        view = View.around(box, self._shape)
+        if prompt:
+            across, down = np.divide(self._shape, self._seen.frame_shape)[::-1].tolist()
+            points = tuple(replace(p, x=p.x * across, y=p.y * down) for p in prompt.points)
+            given = prompt.box and tuple(np.multiply(prompt.box, (across, down) * 2).tolist())
+            view = View.around(hull(given or box, *((p.x, p.y, p.x, p.y) for p in points)), self._shape)
+            box = given
+        memories = witness.memories if points and not box else witness.memories[:0]
+        logits, answer = self._ask(
+            witness, view, Question(self._image, expected, memories, box=box, points=points)
+        )
+        agrees = _overlap(logits > 0, expected > 0.5) >= LEAST_AGREEMENT
+        if (logits > 0).any() and (
+            agrees or (prompt and answer.quality >= min(subject.confidence, GOOD_ANSWER))
+        ):
+            witness.memorise(answer.memory, afresh=True)
+            return Finding(logits, answer.quality)
+        return self._teach(witness, expected, subject.confidence)
+
+    def follow(self, subject: Subject, witness: Witness) -> Finding | None:
+        """None leaves the filter's belief as it is."""
+        expected = self._believed(subject)
+        unsure = subject.hidden or subject.confidence < SURE_FILTER
+        view = View.around(
+            None if witness.lost and unsure else witness.widened(self.box_of(subject)), self._shape
+        )
+        logits, answer = self._ask(witness, view, Question(self._image, expected, witness.memories))
+        present = answer.present and bool((logits > 0).any())
+        agrees = _overlap(logits > 0, expected > 0.5) >= LEAST_AGREEMENT
+        witness.lost = not (present and (agrees or answer.quality >= GOOD_ANSWER))
+        if not witness.lost:
+            witness.memorise(answer.memory, afresh=False)
+            return Finding(logits, answer.quality)
+        return Finding(None, 1 - subject.confidence) if unsure and not present else None
+
+    def box_of(self, subject: Subject) -> Box | None:
+        box = None if subject.hidden else bounds(subject.belief > 0.3)
+        return box and (box[0] * FINE_CELL, box[1] * FINE_CELL, box[2] * FINE_CELL, box[3] * FINE_CELL)
+
+    def fine(self, mask: Array) -> Array:
+        """A boolean mask of any size, as the share of each fine pixel."""
+        return resize(mask.astype(np.float32), *self._shape)
+
+    @cached_property
+    def _image(self) -> Array:
+        return self._picture.rgb(*self._shape)
+
+    def _believed(self, subject: Subject) -> Array:
+        return cv2.resize(subject.belief.ravel()[self._seen.regions], self._shape[::-1])
+
+    def _teach(self, witness: Witness, mask: Array, confidence: float) -> Finding | None:
+        if not (box := bounds(mask > 0.5)):
+            witness.memories = witness.memories[:0]
+            return None
+        question = Question(self._image, mask, witness.memories[:0], given=True)
+        witness.memorise(_asked(self._weights, View.around(box, self._shape), question).memory, afresh=True)
+        return Finding(SURE * (2 * mask - 1), confidence)
+
+    def _ask(self, witness: Witness, view: View, question: Question) -> tuple[Array, Answer]:
+        """If the view cuts the answer short, it is asked again in a wider one, on credit."""
+        for again in (False, True):
+            witness.credit -= again
+            answer = _asked(self._weights, view, question)
+            logits = view.paste(answer.logits, self._shape, -SURE)
+            if not (answer.present and witness.credit > -1 and view.cuts(logits > 0)):
+                break
+            view = View.around(view.box, self._shape)
+        return logits, answer
+
+
+def _asked(weights: Weights, view: View, question: Question) -> Answer:
+    """Puts a question about the whole fine frame as one about a view."""
+    from maskshed_stages.keyframe import sam
+
+    box = question.box and (*view.place(*question.box[:2]), *view.place(*question.box[2:]))
+    points = tuple(Point(*view.place(p.x, p.y), p.inside) for p in question.points)
+    viewed = replace(
+        question, image=view.of(question.image), expected=view.of(question.expected), box=box, points=points
+    )
+    return sam.ask(weights, viewed)
+
+
+def _overlap(first: Array, second: Array) -> float:
+    return np.count_nonzero(first & second) / max(np.count_nonzero(first | second), 1)

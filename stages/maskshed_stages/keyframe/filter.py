@@ -1,0 +1,126 @@
+"""The filter of `keyframe`: when an object is due, SAM's mask takes the place of its belief."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maskshed_stages.association import Detection
+from maskshed_stages.fast.cues import Scene
+from maskshed_stages.fast.filter import FastFilter, _load
+from maskshed_stages.fast.follow import take_mask
+from maskshed_stages.fast.judge import Judge
+from maskshed_stages.fast.observe import Observation, Still
+from maskshed_stages.fast.picture import Picture
+from maskshed_stages.fast.subject import Subject
+from maskshed_stages.keyframe.consult import Consultation, Finding
+from maskshed_stages.keyframe.outline import outline
+from maskshed_stages.keyframe.witness import Witness
+from maskshed_stages.records import Array, Beliefs, Handover, Keyframe, Outline, Prompt, Search, State
+from maskshed_stages.weights import Weights
+
+
+@dataclass(frozen=True)
+class Pictured:
+    """An observation with its picture, whose luma is at twice the working size."""
+
+    seen: Observation | Still
+    picture: Picture
+
+    @property
+    def regions(self) -> Array:
+        return self.seen.regions
+
+
+class KeyframeFilter(FastFilter):
+    def __init__(
+        self, judge: Judge, sam: Weights, budget: float, search: Search | None, state: State | None
+    ) -> None:
+        super().__init__(judge, search, state)
+        self._sam, self._budget = sam, budget
+        saved = (_load(Witness, state or {}, f"witness{subject.object_id}") for subject in self.subjects)
+        self._witnesses = {witness.object_id: witness for witness in saved if witness}
+
+    def save(self) -> State:
+        return super().save() | {
+            f"witness{object_id}.{key}": np.array(value)
+            for object_id, witness in self._witnesses.items()
+            for key, value in vars(witness).items()
+        }
+
+    def retire(self, object_id: int) -> None:
+        super().retire(object_id)
+        self._witnesses.pop(object_id, None)
+
+    def step(self, observation: Pictured, prompts: Sequence[Prompt] = ()) -> Beliefs:  # type: ignore[override]
+        self._picture = replace(observation.picture, luma=observation.picture.luma.copy())
+        self._prompts = {prompt.object_id: prompt for prompt in prompts}
+        self._handovers, self._outlines = list[Handover](), list[Outline]()
+        beliefs = super().step(observation.seen, prompts)
+        live = beliefs.object_ids.tolist()
+        self._witnesses = {i: witness for i, witness in self._witnesses.items() if i in live}
+        return replace(
+            beliefs,
+            handovers=(*beliefs.handovers, *(one for one in self._handovers if one.prompt.object_id in live)),
+            outlines=tuple(self._outlines),
+        )
+
+    def _follow(self, scene: Scene, prompts: dict[int, Prompt]) -> dict[int, Array]:
+        motions = super()._follow(scene, prompts)
+        frame, luma = Consultation(self._sam, self._picture, scene.seen), self._picture.luma
+        for subject in self.subjects:
+            if subject.settling:
+                continue
+            witness = self._witnesses.setdefault(subject.object_id, Witness(subject.object_id))
+            witness.advance(scene.seen.flow, self._budget, None if subject.hidden else subject.confidence)
+            prompt = self._prompts.get(subject.object_id)
+            if isinstance(prompt, Keyframe):
+                witness.replay(prompt, luma)
+                subject.confidence = prompt.confidence
+            elif prompt and prompt.absent:
+                self._hand_over(witness, Finding(None, 1.0))
+            elif finding := self._consult(frame, subject, witness, prompt):
+                self._correct(subject, finding, scene.seen)
+                self._hand_over(witness, finding)
+            self._outlines += filter(None, [outline(witness, luma, frame.box_of(subject))])
+        return motions
+
+    def _consult(
+        self, frame: Consultation, subject: Subject, witness: Witness, prompt: Prompt | None
+    ) -> Finding | None:
+        """A user's prompt is always put to SAM. Anything else is paid for from the object's budget."""
+        known = len(witness.memories) > 0
+        if witness.covered or (subject.hidden and not known):
+            return None
+        routine = not prompt or (isinstance(prompt, Detection) and known)
+        if routine:
+            if not witness.is_due(self._budget):
+                return None
+            witness.credit -= 1
+        witness.waited, witness.doubt = 0, 0.0
+        # A detector's box starts SAM afresh on an object that it has lost.
+        if routine and known and not (prompt and witness.lost):
+            return frame.follow(subject, witness)
+        witness.lost = False
+        return frame.begin(subject, witness, prompt)
+
+    def _correct(self, subject: Subject, finding: Finding, seen: Observation) -> None:
+        take_mask(subject, seen, Prompt(subject.object_id, finding.mask))
+        subject.confidence, subject.since_prompt = finding.confidence, 0
+        for other in self.subjects:
+            if other is not subject:
+                other.belief = np.minimum(other.belief, 1 - subject.belief)
+
+    def _hand_over(self, witness: Witness, finding: Finding) -> None:
+        gap, mask = witness.age if witness.keyed else 0, finding.mask
+        witness.keep(finding.logits, self._picture.luma)
+        memory = None if gap else witness.memories[:1]
+        keyframe = Keyframe(
+            witness.object_id,
+            mask,
+            absent=mask is None,
+            confidence=finding.confidence,
+            gap=gap,
+            memory=memory,
+        )
+        self._handovers.append(Handover(keyframe, gap))
