@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
+from maskshed_stages.fast import presence
 from maskshed_stages.fast.cues import Scene, describe
 from maskshed_stages.fast.follow import Claim
 from maskshed_stages.fast.history import History
@@ -17,7 +18,8 @@ from maskshed_stages.fast.judge import Judge, compete
 from maskshed_stages.fast.locate import Sighting
 from maskshed_stages.fast.motion import displacement
 from maskshed_stages.fast.observe import Observation
-from maskshed_stages.fast.subject import UNKNOWN, Subject
+from maskshed_stages.fast.presence import MOSTLY, SCRAP
+from maskshed_stages.fast.subject import DOUBTFUL, UNKNOWN, Subject
 from maskshed_stages.fast.window import Window
 from maskshed_stages.records import Array, Handover, Prompt, Search
 
@@ -32,16 +34,14 @@ LONGEST_TRIAL = 48
 LEAST_SUPPORT = 0.55
 LEAST_CONFIDENCE = 0.62, 0.5
 """What a candidate needs to be confirmed at the first of those ages, and from the second on."""
+STEADY_AGE, STEADY_SUPPORT = 8, 0.7
+"""What a candidate needs instead, once it has travelled its own width. Thin things never earn confidence."""
 LEAST_TRAVEL, LARGE_SHARE = 1.5, 0.04
 """A candidate that fills less of the frame must cross this many cells. A burnt-in clock never does."""
 LEAST_GAIN, FAST = 0.5, 1.5
 """A log ratio of warp errors, which noise and pans keep below 0.25, and a speed in cells a frame."""
 LEAST_PART = 0.6
 """Of a settling object's largest part, what another must weigh to stay with it."""
-SCRAP = 0.3
-"""Below this share of its size and this confidence, what is left of a found object is dropped."""
-RETIRE_AFTER = 45
-"""Frames that a found object may stay hidden."""
 LOOK_BACK = 60
 """Frames before it was first noticed through which an object is followed back."""
 OTHER_MOTION = 0.4
@@ -74,25 +74,30 @@ class Finder:
         foreground.update(seen, compete([verdict], self._allowed)[0], motion)
         return foreground.belief
 
-    def survivors(self, subjects: list[Subject]) -> list[Subject]:
+    def survivors(self, subjects: list[Subject], seen: Observation) -> list[Subject]:
         """Without the candidates that the foreground does not back, and the found objects that have gone."""
         for subject in subjects:
             if subject.found:
                 subject.belief = subject.belief * self._allowed
                 if subject.settling:
-                    subject.belief = _main_parts(subject.belief)
+                    _drop_strays(subject)
                 if 0 < subject.area < SCRAP * subject.anchor_area and subject.confidence < SCRAP:
                     subject.forget()
-                self._weigh_support(subject)
+                presence.watch(subject, seen, self._weigh_support(subject))
         return [subject for subject in subjects if not (subject.found and self._is_over(subject))]
 
     def candidates(self, subjects: list[Subject], seen: Observation) -> list[Subject]:
+        """Start a candidate on each new piece of foreground, unless it is an object that was just lost."""
         salience, started = self.foreground.belief, list[Subject]()
         taken = sum((subject.belief for subject in subjects), 0 * salience)
         for piece in _unexplained(salience > 0.5, taken > 0.4, seen.flow, self._least_cells):
+            if lost := presence.just_lost(subjects, piece):
+                lost.anchor(seen, salience * piece)
+                lost.older[:], lost.confidence = 0.5, DOUBTFUL
+                continue
             candidate = Subject.blank(0, salience.shape)
             candidate.anchor(seen, salience * piece)
-            candidate.found, candidate.settling, candidate.confidence = True, True, 0.5
+            candidate.found, candidate.settling, candidate.confidence = True, True, DOUBTFUL
             candidate.origin = candidate.centre
             self._weigh_support(candidate)
             started.append(candidate)
@@ -100,15 +105,17 @@ class Finder:
                 break
         return started[: MOST_OBJECTS - sum(subject.found for subject in subjects)]
 
-    def _weigh_support(self, subject: Subject) -> None:
+    def _weigh_support(self, subject: Subject) -> float:
+        """Returns the share of it that the foreground backs on this frame."""
         backed = float((subject.belief * self.foreground.belief).sum()) / (subject.area + 0.5)
         subject.recent_support += max(0.15, 1 / (subject.age + 1)) * (backed - subject.recent_support)
         lasting = min((subject.age + 1) / SETTLED_AGE, 1)
         subject.support = max(subject.support, subject.recent_support * lasting)
+        return backed
 
     def _is_over(self, subject: Subject) -> bool:
         if subject.object_id:
-            return subject.hidden > RETIRE_AFTER
+            return presence.has_gone(subject)
         weak = subject.recent_support < LEAST_SUPPORT or subject.area < 0.7 * self._least_cells
         patience = SETTLED_AGE if subject.confidence < LEAST_CONFIDENCE[1] else LONGEST_TRIAL
         return bool(subject.hidden) or weak or subject.age > patience
@@ -116,16 +123,22 @@ class Finder:
 
 def is_due(subject: Subject, history: History) -> bool:
     """Whether a found object is now to be confirmed, or to settle. Either hands it to the backward pass."""
-    if not subject.settling or subject.age < CONFIRM_AGE or subject.belief.max() <= 0.5:
+    in_view = subject.belief.max() > 0.5 and subject.area >= MOSTLY * subject.usual_area
+    if not (subject.settling and subject.age >= CONFIRM_AGE and in_view):
         return False
     if subject.object_id:
         return subject.age >= SETTLED_AGE and subject.recent_support > LEAST_SUPPORT
     needed = np.interp(subject.age, (CONFIRM_AGE, SETTLED_AGE), LEAST_CONFIDENCE)
     return (
-        bool(subject.confidence > needed)
+        (bool(subject.confidence > needed) or _travels_steadily(subject))
         and _is_no_overlay(subject, history)
         and _moves_itself(subject, history)
     )
+
+
+def _travels_steadily(subject: Subject) -> bool:
+    lasted = subject.age >= STEADY_AGE and subject.recent_support > STEADY_SUPPORT
+    return bool(lasted and subject.confidence > SCRAP and np.hypot(*subject.travel) > 2 * subject.radius)
 
 
 def _moves_itself(subject: Subject, history: History) -> bool:
@@ -163,15 +176,15 @@ def doubles(claims: list[Claim], free: Array) -> list[Subject]:
     return found
 
 
-def _main_parts(belief: Array) -> Array:
-    """Without small, detached parts. Those that are real become candidates of their own."""
+def _drop_strays(subject: Subject) -> None:
+    """Drop detached parts that are small or new. Those that are real become candidates of their own."""
     count, parts = cv2.connectedComponents(
-        cv2.dilate((belief > 0.3).view(np.uint8), np.ones((3, 3), np.uint8))
+        cv2.dilate((subject.belief > 0.3).view(np.uint8), np.ones((3, 3), np.uint8))
     )
-    if count <= 2:
-        return belief
-    masses = np.bincount(parts.ravel(), belief.ravel())
-    return belief * (masses >= LEAST_PART * masses[1:].max())[parts]
+    if count > 2:
+        masses = np.bincount(parts.ravel(), (subject.belief * subject.slow).ravel())
+        kept = (masses >= LEAST_PART * masses[1:].max())[parts]
+        subject.belief, subject.slow = subject.belief * kept, subject.slow * kept
 
 
 def _unexplained(salient: Array, owned: Array, flow: Array, least_cells: float) -> Iterator[Array]:

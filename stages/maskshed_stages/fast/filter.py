@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from maskshed_stages.fast import discovery
+from maskshed_stages.fast import discovery, presence
 from maskshed_stages.fast.cues import Scene
 from maskshed_stages.fast.follow import take_hint, take_mask, track
 from maskshed_stages.fast.hints import Hint
@@ -79,7 +79,7 @@ class FastFilter(Filter):
                 self._next_id = max(self._next_id, object_id + 1)
             elif prompt.estimated and not subject.hidden:
                 # What the filter has followed is a better start than a guess made without it.
-                if not (prompt.box or prompt.points):
+                if _is_handover(prompt):
                     continue
                 prompt = dataclasses.replace(prompt, mask=None, estimated=False)
             chosen[object_id] = prompt
@@ -100,12 +100,15 @@ class FastFilter(Filter):
                 free = np.maximum(free - subject.belief, 0)
             else:
                 claim = take_hint(subject, scene, rivals, judge, Hint.of(prompt, seen)) if prompt else None
-                if claim := claim or track(subject, scene, rivals, judge):
+                claim = claim or track(subject, scene, rivals, judge)
+                if claim and subject.found and not prompt:
+                    claim = presence.vetted(claim, scene, rivals)
+                if claim:
                     claims.append(claim)
                 else:
                     subject.update(seen, nothing, UNKNOWN)
             if prompt:
-                subject.since_prompt, subject.found, subject.settling = 0, False, False
+                subject.since_prompt, subject.found, subject.settling = 0, _is_handover(prompt), False
         if self._finder:
             doubles = discovery.doubles(claims, free)
             self.subjects = [subject for subject in self.subjects if subject not in doubles]
@@ -122,7 +125,7 @@ class FastFilter(Filter):
 
     def _discover(self, finder: discovery.Finder, seen: Observation, history: History) -> list[Handover]:
         """Retire, confirm and start found objects."""
-        self.subjects, handovers = finder.survivors(self.subjects), []
+        self.subjects, handovers = finder.survivors(self.subjects, seen), []
         for subject in [subject for subject in self.subjects if discovery.is_due(subject, history)]:
             if not subject.object_id:
                 subject.object_id, self._next_id = self._next_id, self._next_id + 1
@@ -151,6 +154,11 @@ class FastFilter(Filter):
             np.array([subject.since_prompt for subject in named], np.int32),
             tuple(handovers),
         )
+
+
+def _is_handover(prompt: Prompt) -> bool:
+    """Whether it is a found object to follow back. A user's box or points come with their estimated mask."""
+    return prompt.estimated and not (prompt.box or prompt.points)
 
 
 def _own(seen: Observation) -> Observation:

@@ -74,6 +74,10 @@ class Subject:
     support: float = 0.0
     """For a found object, the best that the foreground belief has backed it, over a few frames on end."""
     recent_support: float = 0.0
+    leaving_area: float = 0.0
+    """A found object's size when it headed out of the frame. 0 while it is inside."""
+    missed: int = 0
+    """Recent frames on which a found object was hidden or most doubtful."""
     age: int = 0
     hidden: int = 0
     """Frames since it was visible."""

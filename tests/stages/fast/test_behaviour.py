@@ -9,10 +9,10 @@ from skimage import data
 
 from clips import overlap
 from maskshed import Tracker
-from maskshed_stages.fast.discovery import RETIRE_AFTER
 from maskshed_stages.fast.observe import Still
+from maskshed_stages.fast.presence import RETIRE_AFTER
 from maskshed_stages.method import build_method
-from maskshed_stages.records import Search
+from maskshed_stages.records import Prompt, Search
 
 SIZE = 428, 240
 SCENE = cv2.resize(data.rocket(), SIZE, interpolation=cv2.INTER_AREA)
@@ -101,12 +101,76 @@ def test_confidence_falls_when_the_object_is_hard_to_tell():
 
 
 def test_a_found_object_keeps_its_id_through_a_long_rest_and_retires_when_gone():
-    places = [*range(-30, 200, 6), *[200] * 150, *range(200, 470, 6), *[470] * (RETIRE_AFTER + 5)]
+    places = [*range(-30, 200, 6), *[200] * 150, *range(200, 470, 6), 470]
     shots = [frame_with((x, 130, 28, 0)) for x in places]
     found, tracker = discover(frame for frame, _ in shots)
     assert set(np.unique(found)) == {0, 1}
     assert min(overlap(found[t] == 1, shots[t][1] == 1) for t in (30, 185, 205)) > 0.8
     assert not tracker.confidence
+
+
+def owners(found, shots, label):
+    """The ids that have had any real part of a true object."""
+    counts = (np.bincount(ids[truth == label]) for ids, (_, truth) in zip(found, shots, strict=True))
+    return {int(i) for count in counts for i in np.flatnonzero(count > 100) if i}
+
+
+def test_a_found_object_that_leaves_retires_at_once_and_takes_nothing_of_another():
+    shots = [frame_with((300 + 7 * t, 60, 24, 1), (60 + 2 * t, 160, 50, 1)) for t in range(60)]
+    found, tracker = discover(frame for frame, _ in shots)
+    (leaver,), (stayer,) = (owners(found, shots, label) for label in (1, 2))
+    assert leaver != stayer
+    assert not np.any(np.array(found[24:]) == leaver)
+    assert list(tracker.confidence) == [stayer]
+
+
+@pytest.mark.parametrize("entry", [range(460, 300, -7), range(-30, 130, 7)], ids=["same side", "other side"])
+def test_a_look_alike_that_enters_after_a_found_object_has_left_gets_a_new_id(entry):
+    found, _ = discover(frame_with((x, 120, 28, 0))[0] for x in [*range(300, 520, 7), *entry])
+    assert (found[12].max(), found[-1].max()) == (1, 2)
+
+
+def test_a_found_object_that_vanishes_does_not_come_back_far_away_and_retires():
+    first = [frame_with((300 + 4 * t, 120, 28, 0)) for t in range(22)]
+    second = [frame_with((x, 120, 28, 0)) for x in range(-30, -30 + 3 * (RETIRE_AFTER + 2), 3)]
+    found, tracker = discover(frame for frame, _ in first + second)
+    assert owners(found[22:], second, 1) == set(tracker.confidence) == {2}
+
+
+def test_a_found_object_keeps_its_id_when_it_waits_half_out_of_the_frame_and_turns_back():
+    places = [*range(300, 428, 6), *[428] * 50, *range(428, 340, -6)]
+    shots = [frame_with((x, 120, 30, 0)) for x in places]
+    found, _ = discover(frame for frame, _ in shots)
+    assert overlap(found[-1] == 1, shots[-1][1] == 1) > 0.8
+
+
+def test_a_resting_found_object_keeps_its_id_when_the_camera_swings_it_half_out_of_the_frame():
+    wide = cv2.resize(SCENE, (560, 240))
+    places, lefts = [*range(20, 150, 6), *[150] * 85], [0] * 60 + [*range(0, 132, 6), *range(132, -6, -6)]
+    shots = [frame_with((x - 10, 120, 30, 0), scene=wide) for x in places]
+    found, _ = discover(frame[:, left : left + 428] for (frame, _), left in zip(shots, lefts, strict=False))
+    assert overlap(found[-1] == 1, shots[-1][1][:, :428] == 1) > 0.8
+
+
+def test_a_found_object_keeps_its_id_behind_a_pillar():
+    frames = [frame_with((x, 120, 24, 0))[0] for x in range(40, 360, 5)]
+    for frame in frames:
+        frame[:, 180:260] = SCENE[:, 180:260]
+    found, _ = discover(frames)
+    assert not found[36].any()
+    assert overlap(found[-1] == 1, frame_with((355, 120, 24, 0))[1] == 1) > 0.8
+
+
+def test_an_object_that_is_followed_back_is_not_sought_elsewhere_once_it_has_left():
+    method, shots = build_method(), [frame_with((x, 120, 28, 0)) for x in range(360, 480, 8)]
+    shots += [frame_with((100 + 3 * t, 120, 28, 0)) for t in range(8)]
+    observer, running, visible = method.observer(), method.start(), []
+    for t, (frame, truth) in enumerate(shots):
+        prompts = [] if t else [Prompt(1, truth == 1, estimated=True)]
+        beliefs = running.step(observer.observe(method.prepare(frame)), prompts)
+        visible.append(beliefs.probability.any())
+    assert all(visible[:10])
+    assert not any(visible[14:])
 
 
 NOTHING = {
