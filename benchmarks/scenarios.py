@@ -1,6 +1,6 @@
-"""`fast` on hard cases made from labelled clips, through `Tracker`, and what each group of cues is worth.
+"""A method on hard cases made from labelled clips, through `Tracker`, and what each group of cues is worth.
 
-    python benchmarks/scenarios.py DATA SCENARIO... [--folds FOLDER]
+    python benchmarks/scenarios.py DATA SCENARIO... [--method NAME] [--folds FOLDER]
 
 DATA and --folds are as in accuracy.py. With folds, all that a scenario shows comes from held-out clips.
 """
@@ -16,6 +16,7 @@ from unittest import mock
 
 import cv2
 import numpy as np
+from accuracy import fold_parameters
 
 from maskshed import Tracker
 from maskshed.cluster.worker import prepare_worker
@@ -37,10 +38,11 @@ Shots = Iterable[tuple[Array, Array]]
 class Case:
     clip: Footage
     others: list[Footage]
+    method: str
     parameters: Path | None
 
     def tracker(self) -> Tracker:
-        return Tracker(settings={"parameters": self.parameters})
+        return Tracker(self.method, settings={"parameters": self.parameters})
 
     def shots(self) -> Shots:
         return zip(*self.clip.arrays(), strict=True)
@@ -220,9 +222,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("scenarios", nargs="+", choices=SCENARIOS)
+    parser.add_argument("--method", choices=("fast", "accurate"), default="fast")
     parser.add_argument("--folds", type=Path)
     parser.add_argument("--fold", type=int, choices=range(3), help="use this fold's clips alone")
     parser.add_argument("--every", type=int, default=1, help="use every so many clips")
+    parser.add_argument("--start", type=int, default=0, help="the first of those")
     given = parser.parse_args()
     prepare_worker()
     truth = MaskFolder(given.data / "truth")
@@ -233,10 +237,13 @@ def main() -> None:
             clips = [
                 decode(s, truth.files(s.video_id, s.name), Path(scratch, s.name)) for s in sources[fold::3]
             ]
-            parameters = given.folds and given.folds / f"fold{fold}.zip"
-            cases += [Case(clip, clips[i + 1 :] + clips[:i], parameters) for i, clip in enumerate(clips)]
+            parameters = fold_parameters(given.folds, given.method, fold)
+            cases += [
+                Case(clip, clips[i + 1 :] + clips[:i], given.method, parameters)
+                for i, clip in enumerate(clips)
+            ]
         for name in given.scenarios:
-            print(f"{name}: {SCENARIOS[name](cases[:: given.every])}", flush=True)
+            print(f"{name}: {SCENARIOS[name](cases[given.start :: given.every])}", flush=True)
 
 
 if __name__ == "__main__":
