@@ -8,6 +8,7 @@ import typer
 
 from maskshed.cli import commands
 from maskshed.errors import MaskshedError, UsageError
+from maskshed.heap import keep_freed_blocks
 
 
 def build_app() -> typer.Typer:
@@ -19,6 +20,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    keep_freed_blocks()
     try:
         build_app()(prog_name="maskshed")
     except MaskshedError as error:
