@@ -8,8 +8,8 @@ import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
 
+from maskshed.inputs.container import open_container
 from maskshed.inputs.files import is_folder
-from maskshed.inputs.video import open_container
 from maskshed_stages.records import Array
 
 _LEAD_IN_S = 1.0

@@ -4,12 +4,11 @@ import av
 
 from maskshed.errors import VideoError
 from maskshed.inputs import files
-from maskshed.inputs.container import open_container
 from maskshed.inputs.frame_folder import index_folder
 from maskshed.inputs.frames import Video
 from maskshed.inputs.indexing import index_file
 
-__all__ = ["Video", "index_video", "open_container"]
+__all__ = ["Video", "index_video"]
 
 
 def index_video(location: files.Location) -> Video:
