@@ -15,6 +15,7 @@ test: .venv/dev
 # Needs Chromium on the PATH, and downloads 180 MB of weights from the model hub.
 test-extras: .venv/extras
 	$(BIN)/pytest tests/extras
+	$(BIN)/pytest tests/stages -m models
 
 test-wheel: .venv/base
 	PYTHON=$(abspath $(BIN)/python) .ci/check-wheel

@@ -2,8 +2,8 @@
 
     python benchmarks/accuracy.py DATA [--prompt mask box ...] [--method NAME] [--folds FOLDER]
 
-The shipped parameters have seen DAVIS's training clips. To score on those, give --folds: a folder of fast0.zip
-to fast2.zip, or accurate0.zip to accurate2.zip, each from `maskshed fit --hold-out` with that number.
+The shipped parameters have seen DAVIS's training clips. To score on those, give --folds: a folder of
+fast0.zip to fast2.zip, or accurate0.zip and so on, each from `maskshed fit --hold-out` with that number.
 """
 
 import argparse

@@ -21,7 +21,7 @@ class Graph:
 
     def node(self, operation: str, *inputs: str | Array, **attributes: Any) -> str:
         """An array among the inputs becomes a constant."""
-        name, names = f"x{len(self._nodes)}", []
+        name, names = f"x{len(self._nodes)}", list[str]()
         for value in inputs:
             names.append(value if isinstance(value, str) else f"{name}_{len(names)}")
             if not isinstance(value, str):

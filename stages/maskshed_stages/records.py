@@ -100,7 +100,7 @@ class Beliefs:
     confidence: Array
     """(K,) float32 in [0, 1]: the expected overlap of the mask with the true one."""
     since_prompt: Array
-    """(K,) int32: frames since the object was last prompted; very many if it never was."""
+    """(K,) int32: frames since the object's last prompt or keyframe; very many if it never was."""
     handovers: tuple[Handover, ...] = ()
     outlines: tuple[Outline, ...] = ()
 

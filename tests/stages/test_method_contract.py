@@ -12,9 +12,12 @@ from maskshed_stages.method import METHODS, build_method
 from maskshed_stages.records import CERTAIN, Point, Prompt, Search
 
 CLIP = moving_objects(frames=8, objects=2)
+NAMES = [
+    pytest.param(name, marks=[pytest.mark.models] * (name in ("accurate", "keyframe"))) for name in METHODS
+]
 
 
-@pytest.fixture(params=METHODS)
+@pytest.fixture(params=NAMES)
 def method(request):
     return build_method(request.param)
 
@@ -82,7 +85,7 @@ def test_two_masks_are_followed_under_their_own_ids(method):
     beliefs, masks = follow(method, CLIP.frames, prompts)[-1]
     assert overlap(masks[70_000], CLIP.truth[-1] == 1) > 0.7
     assert overlap(masks[3], CLIP.truth[-1] == 2) > 0.7
-    assert beliefs.since_prompt.tolist() == [7, 7]
+    assert method.always_returns or beliefs.since_prompt.tolist() == [7, 7]
     row = beliefs.object_ids.tolist().index(70_000)
     np.testing.assert_allclose(beliefs.boxes[row], CLIP.box(7), atol=10)
     np.testing.assert_allclose(beliefs.motion[row], np.subtract(CLIP.centre(7), CLIP.centre(6)), atol=1)
@@ -127,7 +130,7 @@ def test_a_mask_corrects_an_object(method):
     prompts = {0: [mask_prompt(CLIP, 0, 1)], 4: [mask_prompt(CLIP, 4, 2, as_id=1)]}
     beliefs, masks = follow(method, CLIP.frames, prompts)[-1]
     assert overlap(masks[1], CLIP.truth[-1] == 2) > 0.7
-    assert beliefs.since_prompt.tolist() == [3]
+    assert method.always_returns or beliefs.since_prompt.tolist() == [3]
 
 
 def test_a_retired_object_leaves_and_the_other_goes_on(method):
@@ -230,7 +233,7 @@ def test_a_search_numbers_its_objects_from_the_first_id_and_keeps_out_of_what_is
     assert np.any(list(masks.values()), axis=0)[clip.truth[-1] == 1].mean() > 0.7
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", NAMES)
 def test_settings_are_json_and_an_unknown_one_is_refused_in_one_line(name):
     described = build_method(name).describe()
     assert json.loads(json.dumps(described)) == described

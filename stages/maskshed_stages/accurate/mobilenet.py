@@ -87,7 +87,7 @@ def _graph(tensors: Mapping[str, Array]) -> bytes:
 
     x = layer(INPUT, "conv_stem", "bn1", "HardSwish", 2)
     y = layer(x, "blocks.0.0.conv_dw", "blocks.0.0.bn1", "Relu")
-    x, ends = graph.node("Add", x, layer(y, "blocks.0.0.conv_pw", "blocks.0.0.bn2")), []
+    x, ends = graph.node("Add", x, layer(y, "blocks.0.0.conv_pw", "blocks.0.0.bn2")), list[str]()
     for stage, (blocks, stride, activation) in enumerate(STAGES, 1):
         for number in range(blocks):
             block = f"blocks.{stage}.{number}"

@@ -97,7 +97,7 @@ def refine(
     for index, row in enumerate(probability):
         belief = row.reshape(pixels.region_colour.shape[1:]) * np.float32(1 / CERTAIN)
         band = Band.of(belief, pixels.regions)
-        fine = band and amend(index, _scores(parameters, pixels, belief, band))
+        fine = amend(index, _scores(parameters, pixels, belief, band)) if band else None
         scores.append(fine and _at_full_size(fine, pixels.fine, picture.luma))
     for first, second in combinations(filter(None, scores), 2):
         _settle_overlap(first, second)

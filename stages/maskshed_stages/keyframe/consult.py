@@ -11,7 +11,7 @@ from maskshed_stages.fast.picture import Picture, resize
 from maskshed_stages.fast.subject import Subject
 from maskshed_stages.fast.window import bounds
 from maskshed_stages.keyframe.question import Answer, Question
-from maskshed_stages.keyframe.view import FINE_CELL, View, hull
+from maskshed_stages.keyframe.view import View, hull, in_fine_pixels
 from maskshed_stages.keyframe.witness import SURE, Witness
 from maskshed_stages.records import Array, Box, Point, Prompt
 from maskshed_stages.weights import Weights
@@ -82,7 +82,7 @@ class Consultation:
 
     def box_of(self, subject: Subject) -> Box | None:
         box = None if subject.hidden else bounds(subject.belief > 0.3)
-        return box and (box[0] * FINE_CELL, box[1] * FINE_CELL, box[2] * FINE_CELL, box[3] * FINE_CELL)
+        return box and in_fine_pixels(box)
 
     def fine(self, mask: Array) -> Array:
         """A boolean mask of any size, as the share of each fine pixel."""
@@ -106,7 +106,7 @@ class Consultation:
     def _ask(self, witness: Witness, view: View, question: Question) -> tuple[Array, Answer]:
         """If the view cuts the answer short, it is asked again in a wider one, on credit."""
         for again in (False, True):
-            witness.credit -= again
+            witness.pay(again)
             answer = _asked(self._weights, view, question)
             logits = view.paste(answer.logits, self._shape, -SURE)
             if not (answer.present and witness.credit > -1 and view.cuts(logits > 0)):
@@ -128,4 +128,4 @@ def _asked(weights: Weights, view: View, question: Question) -> Answer:
 
 
 def _overlap(first: Array, second: Array) -> float:
-    return np.count_nonzero(first & second) / max(np.count_nonzero(first | second), 1)
+    return float((first & second).sum() / ((first | second).sum() + 1))

@@ -54,9 +54,10 @@ class KeyframeFilter(FastFilter):
 
     def step(self, observation: Pictured, prompts: Sequence[Prompt] = ()) -> Beliefs:  # type: ignore[override]
         self._picture = replace(observation.picture, luma=observation.picture.luma.copy())
+        # A backward pass gets a user's prompt, and after it the keyframe that was made of it.
         self._prompts = {prompt.object_id: prompt for prompt in prompts}
         self._handovers, self._outlines = list[Handover](), list[Outline]()
-        beliefs = super().step(observation.seen, prompts)
+        beliefs = super().step(observation.seen, list(self._prompts.values()))
         live = beliefs.object_ids.tolist()
         self._witnesses = {i: witness for i, witness in self._witnesses.items() if i in live}
         return replace(
@@ -93,11 +94,9 @@ class KeyframeFilter(FastFilter):
         if witness.covered or (subject.hidden and not known):
             return None
         routine = not prompt or (isinstance(prompt, Detection) and known)
-        if routine:
-            if not witness.is_due(self._budget):
-                return None
-            witness.credit -= 1
-        witness.waited, witness.doubt = 0, 0.0
+        if routine and not witness.is_due(self._budget):
+            return None
+        witness.pay(routine)
         # A detector's box starts SAM afresh on an object that it has lost.
         if routine and known and not (prompt and witness.lost):
             return frame.follow(subject, witness)

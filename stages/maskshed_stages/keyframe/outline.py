@@ -1,4 +1,4 @@
-"""What an object's last keyframe says of a later frame's pixels. Regions lose thin parts, and this keeps them."""
+"""What an object's last keyframe says of a later frame's pixels. It keeps thin parts, which regions lose."""
 
 from collections.abc import Sequence
 
@@ -6,18 +6,17 @@ import cv2
 import numpy as np
 
 from maskshed_stages.fast.motion import pull
-from maskshed_stages.fast.picture import CELL
 from maskshed_stages.fast.refine import EVEN
 from maskshed_stages.fast.window import bounds
 from maskshed_stages.flow import Flow
-from maskshed_stages.keyframe.view import FINE_CELL, hull
+from maskshed_stages.keyframe.view import FINE_CELL, hull, in_fine_pixels
 from maskshed_stages.keyframe.witness import Witness
 from maskshed_stages.records import Array, Box, Outline, Patch
 
 KEY_WEIGHT, WARP_WEIGHT = 2, 1.5
 """Of a keyframe's log odds against those from the regions: on the keyframe, and after a faultless warp."""
 HALF_TRUST = 8.0
-"""The error of a warp, in grey levels, that halves its weight: at a pixel, and again over the whole object."""
+"""The error of a warp, in grey levels, that halves its weight: at a pixel, and again over the object."""
 MARGIN = 16
 
 
@@ -25,10 +24,14 @@ def outline(witness: Witness, luma: Array, believed: Box | None) -> Outline | No
     """The keyframe's mask is moved by the chained flow, and then by a finer flow from there to this frame."""
     if not witness.logits.size or not believed:
         return None
-    cells = (witness.logits[CELL::FINE_CELL, CELL::FINE_CELL] > 0).astype(np.float32)
-    carried = bounds(pull(cells, witness.trail, 0, 0) > 0.3)
-    corners = np.reshape(hull(believed, carried and np.multiply(carried, FINE_CELL).tolist()), (2, 2))
-    (x0, y0), (x1, y1) = np.clip(corners + [[-MARGIN], [MARGIN]], 0, luma.shape[::-1]).astype(int).tolist()
+    shares = cv2.resize(
+        (witness.logits > 0).astype(np.float32), witness.trail.shape[:0:-1], None, 0, 0, cv2.INTER_AREA
+    )
+    carried = bounds(pull(shares, witness.trail, 0, 0) > 0.05)
+    box = np.add(
+        hull(believed, carried and in_fine_pixels(carried)) or believed, (-MARGIN, -MARGIN, MARGIN, MARGIN)
+    )
+    x0, y0, x1, y1 = np.clip(box, 0, 2 * luma.shape[::-1]).astype(int).tolist()
     if not witness.age:
         return Outline(witness.object_id, x0, y0, KEY_WEIGHT * witness.logits[y0:y1, x0:x1].astype(np.int16))
     now = np.ascontiguousarray(luma[y0:y1, x0:x1])

@@ -72,7 +72,7 @@ def _model(weights: Weights) -> Any:
     folder = weights.fetch()
     logging.disable_progress_bar()
     logging.set_verbosity_error()  # It warns of its own deprecated names in the model's configuration.
-    config = Sam2VideoConfig.from_pretrained(folder)
+    config: Any = Sam2VideoConfig.from_pretrained(folder)
     config.image_size = config.prompt_encoder_config.image_size = SIDE
     config.memory_attention_rope_feat_sizes = [CELLS, CELLS]
     model: Any = Sam2VideoModel.from_pretrained(folder, config=config, dtype=precision())
@@ -113,7 +113,7 @@ def _recall(model: Any, features: Tensor, places: Tensor, memories: Array) -> Te
 
 
 def _decode(model: Any, features: Tensor, detail: list[Tensor], question: Question) -> tuple[Tensor, ...]:
-    """Candidate masks at a quarter of the side, their estimated overlaps and tokens, and the odds of presence."""
+    """Candidate masks at a quarter of the side, their qualities and tokens, and the odds of presence."""
     points, labels, box, mask = None, None, None, None
     if question.points or not question.box:
         clicks = [(p.x, p.y, int(p.inside)) for p in question.points] or [(0, 0, -1)]

@@ -61,13 +61,18 @@ class Witness:
         doubted = max(self.doubt / USUAL_DOUBT, self.waited / LONGEST_WAIT) * budget >= 1
         return self.credit >= 1 and (doubted or self.lost or not len(self.memories))
 
+    def pay(self, price: float = 1) -> None:
+        """SAM is being asked."""
+        self.credit, self.waited, self.doubt = self.credit - price, 0, 0.0
+
     def replay(self, keyframe: Keyframe, luma: Array) -> None:
         mask = keyframe.mask
         self.keep(
             None if mask is None else SURE * (2 * cv2.GaussianBlur(mask.astype(np.float32), (3, 3), 0) - 1),
             luma,
         )
-        self.covered, self.waited, self.doubt, self.lost = keyframe.gap, 0, 0.0, False
+        self.pay(0)
+        self.covered, self.lost = keyframe.gap, False
         if keyframe.memory is not None:
             self.memories = keyframe.memory
 
