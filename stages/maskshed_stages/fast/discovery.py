@@ -80,7 +80,7 @@ class Finder:
             if subject.found:
                 subject.belief = subject.belief * self._allowed
                 if subject.settling:
-                    _drop_strays(subject)
+                    subject.belief = _main_parts(subject.belief)
                 if 0 < subject.area < SCRAP * subject.anchor_area and subject.confidence < SCRAP:
                     subject.forget()
                 presence.watch(subject, seen, self._weigh_support(subject))
@@ -176,15 +176,15 @@ def doubles(claims: list[Claim], free: Array) -> list[Subject]:
     return found
 
 
-def _drop_strays(subject: Subject) -> None:
-    """Drop detached parts that are small or new. Those that are real become candidates of their own."""
+def _main_parts(belief: Array) -> Array:
+    """Without small, detached parts. Those that are real become candidates of their own."""
     count, parts = cv2.connectedComponents(
-        cv2.dilate((subject.belief > 0.3).view(np.uint8), np.ones((3, 3), np.uint8))
+        cv2.dilate((belief > 0.3).view(np.uint8), np.ones((3, 3), np.uint8))
     )
-    if count > 2:
-        masses = np.bincount(parts.ravel(), (subject.belief * subject.slow).ravel())
-        kept = (masses >= LEAST_PART * masses[1:].max())[parts]
-        subject.belief, subject.slow = subject.belief * kept, subject.slow * kept
+    if count <= 2:
+        return belief
+    masses = np.bincount(parts.ravel(), belief.ravel())
+    return belief * (masses >= LEAST_PART * masses[1:].max())[parts]
 
 
 def _unexplained(salient: Array, owned: Array, flow: Array, least_cells: float) -> Iterator[Array]:

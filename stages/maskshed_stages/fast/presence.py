@@ -113,6 +113,7 @@ def _heads_out(subject: Subject, seen: Observation) -> bool:
     if subject.area >= WHOLE * subject.usual_area or not (edges := _edges(subject)).any():
         return False
     room = np.r_[subject.centre, np.array(subject.belief.shape[::-1]) - 1 - subject.centre]
+    edges &= ~np.roll(edges, 2)  # What spans the frame is on its way out of neither side.
     for step in (subject.velocity, subject.velocity - displacement(seen.camera, subject.centre)):
         edges &= np.r_[-step, step] > 0.5 * np.hypot(*step) + AT_REST
     return bool(edges.any() or room.min() < 2)
