@@ -58,7 +58,7 @@ def test_fast_imports_nothing_that_reaches_the_network_or_runs_large_models():
     code = """
 import sys, numpy, maskshed
 maskshed.Tracker().step(numpy.zeros((40, 40, 3), "uint8"), boxes={1: (5, 5, 20, 20)})
-print([name for name in ("huggingface_hub", "onnx", "onnxruntime", "torch", "transformers") if name in sys.modules])
+print(list({"huggingface_hub", "onnx", "onnxruntime", "torch", "transformers"} & set(sys.modules)))
 """
     output, errors = launch(code=code).communicate()
     assert output.strip() == "[]", errors

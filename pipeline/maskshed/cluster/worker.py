@@ -1,8 +1,6 @@
 """What a worker process needs before its first task."""
 
-import ctypes
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,14 +9,12 @@ import pyarrow as pa
 import ray
 import threadpoolctl
 
+from maskshed.heap import keep_freed_blocks
 from maskshed.run import compiling
 from maskshed_stages.device import send_gpu_work_to
 
 WORKERS_A_GPU = 4
 """Each holds its own copy of the networks."""
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_KEPT_BYTES = 256 << 20
-_LARGEST_HEAP_BLOCK = 32 << 20
 
 
 @functools.cache
@@ -29,10 +25,7 @@ def prepare_worker() -> None:
     threadpoolctl.threadpool_limits(1)
     compiling.take_turns()
     send_gpu_work_to(_call_on_gpu)
-    if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
-        # glibc gives large blocks back at once, so each new frame would fault its pages in again.
-        mallopt(_M_MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK)
-        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+    keep_freed_blocks()
 
 
 @ray.remote(num_cpus=0, num_gpus=1 / WORKERS_A_GPU, max_calls=0)

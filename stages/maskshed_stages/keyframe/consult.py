@@ -17,9 +17,9 @@ from maskshed_stages.records import Array, Box, Point, Prompt
 from maskshed_stages.weights import Weights
 
 SURE_FILTER = 0.7
-"""A filter this confident is not overruled by an answer that is empty, or poor and elsewhere."""
-GOOD_ANSWER = 0.75
-LEAST_AGREEMENT = 0.5
+"""A filter this confident is not overruled by an empty answer."""
+LEAST_AGREEMENT, GOOD_ANSWER = 0.5, 0.75
+"""An answer that overlaps the filter's mask less needs this quality, and must not lie on another object."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Consultation:
 
     def begin(self, subject: Subject, witness: Witness, prompt: Prompt | None) -> Finding | None:
         """Start SAM's memory afresh: from a user's prompt or, with none, from what the filter has found."""
-        expected, box, points = self._believed(subject), self.box_of(subject), tuple[Point, ...]()
+        expected, box, points = self._painted(subject.belief), self.box_of(subject), tuple[Point, ...]()
         if prompt and prompt.mask is not None and not prompt.estimated:
             return self._teach(witness, self.fine(prompt.mask), 1.0)
         view = View.around(box, self._shape)
@@ -64,9 +64,9 @@ class Consultation:
             return Finding(logits, answer.quality)
         return self._teach(witness, expected, subject.confidence)
 
-    def follow(self, subject: Subject, witness: Witness) -> Finding | None:
+    def follow(self, subject: Subject, witness: Witness, rivals: Array) -> Finding | None:
         """None leaves the filter's belief as it is."""
-        expected = self._believed(subject)
+        expected = self._painted(subject.belief)
         unsure = subject.hidden or subject.confidence < SURE_FILTER
         view = View.around(
             None if witness.lost and unsure else witness.widened(self.box_of(subject)), self._shape
@@ -74,7 +74,8 @@ class Consultation:
         logits, answer = self._ask(witness, view, Question(self._image, expected, witness.memories))
         present = answer.present and bool((logits > 0).any())
         agrees = _overlap(logits > 0, expected > 0.5) >= LEAST_AGREEMENT
-        witness.lost = not (present and (agrees or answer.quality >= GOOD_ANSWER))
+        taken = present and self._painted(rivals)[logits > 0].mean() > 0.5
+        witness.lost = not (present and (agrees or (answer.quality >= GOOD_ANSWER and not taken)))
         if not witness.lost:
             witness.memorise(answer.memory, afresh=False)
             return Finding(logits, answer.quality)
@@ -92,8 +93,8 @@ class Consultation:
     def _image(self) -> Array:
         return self._picture.rgb(*self._shape)
 
-    def _believed(self, subject: Subject) -> Array:
-        return cv2.resize(subject.belief.ravel()[self._seen.regions], self._shape[::-1])
+    def _painted(self, belief: Array) -> Array:
+        return cv2.resize(belief.ravel()[self._seen.regions], self._shape[::-1])
 
     def _teach(self, witness: Witness, mask: Array, confidence: float) -> Finding | None:
         if not (box := bounds(mask > 0.5)):

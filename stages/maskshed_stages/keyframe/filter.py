@@ -99,16 +99,20 @@ class KeyframeFilter(FastFilter):
         witness.pay(routine)
         # A detector's box starts SAM afresh on an object that it has lost.
         if routine and known and not (prompt and witness.lost):
-            return frame.follow(subject, witness)
+            return frame.follow(subject, witness, self._rivals(subject))
         witness.lost = False
         return frame.begin(subject, witness, prompt)
 
     def _correct(self, subject: Subject, finding: Finding, seen: Observation) -> None:
         take_mask(subject, seen, Prompt(subject.object_id, finding.mask))
         subject.confidence, subject.since_prompt = finding.confidence, 0
+        room = np.clip((1 - subject.belief) / (self._rivals(subject) + 1e-6), 0, 1)
         for other in self.subjects:
             if other is not subject:
-                other.belief = np.minimum(other.belief, 1 - subject.belief)
+                other.belief = other.belief * room
+
+    def _rivals(self, subject: Subject) -> Array:
+        return sum((other.belief for other in self.subjects if other is not subject), 0 * subject.belief)
 
     def _hand_over(self, witness: Witness, finding: Finding) -> None:
         gap, mask = witness.age if witness.keyed else 0, finding.mask
