@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,33 +15,26 @@ from maskshed_stages.fast.judge import Judge, compete
 from maskshed_stages.fast.motion import pull
 from maskshed_stages.fast.observe import Observation, Still
 from maskshed_stages.fast.picture import grid_shape
+from maskshed_stages.fast.state import loaded, saved
 from maskshed_stages.fast.subject import UNKNOWN, Subject
 from maskshed_stages.fast.window import bounds
 from maskshed_stages.method import Filter
 from maskshed_stages.records import CERTAIN, Array, Beliefs, Handover, Prompt, Search, State
-
-Record = TypeVar("Record", Subject, History)
 
 
 class FastFilter(Filter):
     def __init__(self, judge: Judge, search: Search | None = None, state: State | None = None) -> None:
         self._judge, self._search, state = judge, search, state or {}
         self._finder: discovery.Finder | None = None
-        self._history = _load(History, state, "history")
-        self._foreground = _load(Subject, state, "foreground")
+        self._history = loaded(History, state, "history")
+        self._foreground = loaded(Subject, state, "foreground")
         self._next_id, count = map(int, state.get("counts", (search.first_id if search else 1, 0)))
-        self.subjects = [subject for i in range(count) if (subject := _load(Subject, state, f"subject{i}"))]
+        self.subjects = [subject for i in range(count) if (subject := loaded(Subject, state, f"subject{i}"))]
 
     def save(self) -> State:
         records = {"history": self._history, "foreground": self._foreground}
         records.update({f"subject{i}": subject for i, subject in enumerate(self.subjects)})
-        state = {
-            f"{name}.{key}": np.array(value)
-            for name, record in records.items()
-            if record
-            for key, value in vars(record).items()
-        }
-        return {**state, "counts": np.array([self._next_id, len(self.subjects)])}
+        return {**saved(records), "counts": np.array([self._next_id, len(self.subjects)])}
 
     def retire(self, object_id: int) -> None:
         self.subjects = [subject for subject in self.subjects if subject.object_id != object_id]
@@ -79,7 +72,7 @@ class FastFilter(Filter):
                 self._next_id = max(self._next_id, object_id + 1)
             elif prompt.estimated and not subject.hidden:
                 # What the filter has followed is a better start than a guess made without it.
-                if _is_handover(prompt):
+                if is_handover(prompt):
                     continue
                 prompt = dataclasses.replace(prompt, mask=None, estimated=False)
             chosen[object_id] = prompt
@@ -108,7 +101,7 @@ class FastFilter(Filter):
                 else:
                     subject.update(seen, nothing, UNKNOWN)
             if prompt:
-                subject.since_prompt, subject.found, subject.settling = 0, _is_handover(prompt), False
+                subject.since_prompt, subject.found, subject.settling = 0, is_handover(prompt), False
         if self._finder:
             doubles = discovery.doubles(claims, free)
             self.subjects = [subject for subject in self.subjects if subject not in doubles]
@@ -156,7 +149,7 @@ class FastFilter(Filter):
         )
 
 
-def _is_handover(prompt: Prompt) -> bool:
+def is_handover(prompt: Prompt) -> bool:
     """Whether it is a found object to follow back. A user's box or points come with their estimated mask."""
     return prompt.estimated and not (prompt.box or prompt.points)
 
@@ -167,12 +160,3 @@ def _own(seen: Observation) -> Observation:
         name: value.copy() for name, value in vars(seen).items() if isinstance(value, np.ndarray)
     }
     return dataclasses.replace(seen, **arrays)
-
-
-def _load(kind: type[Record], state: State, name: str) -> Record | None:
-    values: dict[str, Any] = {
-        key.removeprefix(f"{name}."): value.copy() if value.ndim else value.item()
-        for key, value in state.items()
-        if key.startswith(f"{name}.")
-    }
-    return kind(**values) if values else None

@@ -7,11 +7,12 @@ import numpy as np
 
 from maskshed_stages.association import Detection
 from maskshed_stages.fast.cues import Scene
-from maskshed_stages.fast.filter import FastFilter, _load
+from maskshed_stages.fast.filter import FastFilter, is_handover
 from maskshed_stages.fast.follow import take_mask
 from maskshed_stages.fast.judge import Judge
 from maskshed_stages.fast.observe import Observation, Still
 from maskshed_stages.fast.picture import Picture
+from maskshed_stages.fast.state import loaded, saved
 from maskshed_stages.fast.subject import Subject
 from maskshed_stages.keyframe.consult import Consultation, Finding
 from maskshed_stages.keyframe.outline import outline
@@ -38,15 +39,11 @@ class KeyframeFilter(FastFilter):
     ) -> None:
         super().__init__(judge, search, state)
         self._sam, self._budget = sam, budget
-        saved = (_load(Witness, state or {}, f"witness{subject.object_id}") for subject in self.subjects)
-        self._witnesses = {witness.object_id: witness for witness in saved if witness}
+        kept = (loaded(Witness, state or {}, f"witness{subject.object_id}") for subject in self.subjects)
+        self._witnesses = {witness.object_id: witness for witness in kept if witness}
 
     def save(self) -> State:
-        return super().save() | {
-            f"witness{object_id}.{key}": np.array(value)
-            for object_id, witness in self._witnesses.items()
-            for key, value in vars(witness).items()
-        }
+        return super().save() | saved({f"witness{i}": witness for i, witness in self._witnesses.items()})
 
     def retire(self, object_id: int) -> None:
         super().retire(object_id)
@@ -75,6 +72,8 @@ class KeyframeFilter(FastFilter):
             witness = self._witnesses.setdefault(subject.object_id, Witness(subject.object_id))
             witness.advance(scene.seen.flow, self._budget, None if subject.hidden else subject.confidence)
             prompt = self._prompts.get(subject.object_id)
+            if prompt and is_handover(prompt):
+                subject.found, prompt = True, None
             if isinstance(prompt, Keyframe):
                 witness.replay(prompt, luma)
                 subject.confidence = prompt.confidence
@@ -91,7 +90,8 @@ class KeyframeFilter(FastFilter):
     ) -> Finding | None:
         """A user's prompt is always put to SAM. Anything else is paid for from the object's budget."""
         known = len(witness.memories) > 0
-        if witness.covered or (subject.hidden and not known):
+        # Whether a found object comes back is left to the rules of `presence`.
+        if witness.covered or (subject.hidden and (subject.found or not known)):
             return None
         routine = not prompt or (isinstance(prompt, Detection) and known)
         if routine and not witness.is_due(self._budget):
