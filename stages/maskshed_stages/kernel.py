@@ -51,7 +51,7 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
             compiled.enable_caching()
         except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
             with suppress(RuntimeError, OSError):
-                numba.config.CACHE_DIR = str(shared_folder() / "numba")
+                numba.config.CACHE_DIR = str(shared_folder() / "numba")  # type: ignore[attr-defined]
                 compiled.enable_caching()
         return compiled
 
