@@ -1,4 +1,4 @@
-"""What the cost and scale benchmarks share: the yardstick, clips of any length, and accounting on Linux."""
+"""What the benchmarks of speed share: the yardstick, clips of any length, and accounting on Linux."""
 
 import itertools
 import json
@@ -29,6 +29,14 @@ with connect(options["cpus"]):
     driver_s = time.process_time() - began
 assert not tallies[-1].videos["failed"]
 print(json.dumps({"stages_s": tallies[-1].clock, "frames": tallies[-1].frames_done, "driver_s": driver_s}))
+"""
+# A child's peak memory starts at its parent's, so a small process stands between.
+_ACCOUNT = """
+import resource, subprocess, sys, time
+began = time.monotonic()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print([time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss])
 """
 
 
@@ -90,6 +98,13 @@ def run_segment(cpus: int, memory: bool = False, **options: Any) -> Run:
     """Call `maskshed.segment` in a fresh process that is pinned to `cpus` cores."""
     usage = run_python(["-c", _RUN, json.dumps(options | {"cpus": cpus}, default=str)], cpus, memory)
     return Run(usage, **json.loads(usage.output))
+
+
+def run_alone(arguments: list[str]) -> Usage:
+    """For a Python process that starts no others, of which the kernel keeps an exact account."""
+    command = [sys.executable, "-c", _ACCOUNT, sys.executable, *arguments]
+    wall_s, cpu_s, kilobytes = json.loads(subprocess.check_output(command))
+    return Usage(wall_s, cpu_s, 0, 1024 * kilobytes, "")
 
 
 def run_python(arguments: list[str], cpus: int, memory: bool = False) -> Usage:

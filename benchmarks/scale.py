@@ -1,39 +1,20 @@
-"""How a run scales with frames, CPUs and videos, as ratios within one run of this script.
+"""How a run scales with CPUs and videos, as ratios within one run of this script.
 
-python benchmarks/scale.py CLIP.mp4 FIRST_MASK.png [memory] [long] [collection] [clips] [startup]
+python benchmarks/scale.py CLIP.mp4 FIRST_MASK.png [long] [collection] [clips]
 """
 
 import argparse
 import shutil
-import statistics
 import tempfile
 import uuid
 from pathlib import Path
-from typing import Any
 
-from measure import Run, back_and_forth, run_python, run_segment
-
-BARE_RAY = """
-import ray
-from maskshed.cluster.start import confined
-with confined():
-    ray.init(address="local", include_dashboard=False, num_cpus=2, resources={"TPU": 0}, logging_level=40)
-    ray.shutdown()
-"""
+from measure import Run, back_and_forth, run_segment
 
 
 class Bench:
     def __init__(self, folder: Path, given: argparse.Namespace) -> None:
         self._folder, self._given = folder, given
-
-    def memory(self) -> None:
-        short, long = (self._segment(self._video(frames), memory=True) for frames in (400, 4000))
-        peaks = [run.usage.peak_bytes / 1e6 for run in (short, long)]
-        print(
-            f"peak memory: {peaks[0]:.0f} MB at 400 frames, {peaks[1]:.0f} at 4000: {peaks[1] / peaks[0]:.2f}"
-        )
-        paces = [1000 * sum(run.stages_s.values()) / run.frames for run in (short, long)]
-        print(f"the stages' time a frame: {paces[0]:.1f} ms at 400 frames, {paces[1]:.1f} at 4,000")
 
     def long(self) -> None:
         self._speed_up("one long video", self._video(200), self._video(2200))
@@ -51,15 +32,6 @@ class Bench:
         driver_ms = 1000 * (many.driver_s - few.driver_s) / (self._given.clips - 4)
         print(f"the driver spends {driver_ms:.1f} ms of CPU a clip")
 
-    def startup(self) -> None:
-        command = ["-m", "maskshed", "segment", str(self._video(60)), "--mask", str(self._given.mask), "-o"]
-        pairs = [
-            (run_python([*command, str(self._store())], 2).wall_s, run_python(["-c", BARE_RAY], 2).wall_s)
-            for _ in range(3)
-        ]
-        ours, bare = map(statistics.median, zip(*pairs, strict=True))
-        print(f"a 2-second clip takes {ours:.1f} s, and bare Ray {bare:.1f} s: {ours / bare:.2f}")
-
     def warm_up(self) -> None:
         self._segment(self._video(60))
 
@@ -71,8 +43,8 @@ class Bench:
             rates.append((second.frames - first.frames) / (second.usage.wall_s - first.usage.wall_s))
         print(f"{name}: {rates[0]:.0f} frames/s on one CPU, {rates[1]:.0f} on two: {rates[1] / rates[0]:.2f}")
 
-    def _segment(self, inputs: Path, cpus: int = 2, **options: Any) -> Run:
-        return run_segment(cpus, inputs=inputs, store=self._store(), mask=self._given.mask, **options)
+    def _segment(self, inputs: Path, cpus: int = 2) -> Run:
+        return run_segment(cpus, inputs=inputs, store=self._store(), mask=self._given.mask)
 
     def _store(self) -> Path:
         return self._folder / uuid.uuid4().hex
@@ -97,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("clip", type=Path)
     parser.add_argument("mask", type=Path)
-    parser.add_argument("parts", nargs="*", default=["memory", "long", "collection", "clips", "startup"])
+    parser.add_argument("parts", nargs="*", default=["long", "collection", "clips"])
     parser.add_argument("--clips", type=int, default=1000)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
