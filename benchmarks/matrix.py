@@ -49,6 +49,8 @@ SEGMENTING = {
     "box": Segmenting(prompt="box"),
     "last-frame": Segmenting(prompt="last"),
     "no-prompt": Segmenting(prompt="none", lengths=(100, 500)),
+    "accurate": Segmenting(method="accurate", lengths=(100, 500)),
+    "keyframe": Segmenting(method="keyframe", lengths=(100, 400)),
     "region-crf": Segmenting(method="region-crf", lengths=(100, 300)),
     "pixel-map": Segmenting(method="pixel-map", lengths=(100, 300)),
     "pixel-crf": Segmenting(method="pixel-crf", lengths=(10, 30)),

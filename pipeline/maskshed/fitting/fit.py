@@ -201,6 +201,7 @@ def _descend(
         losses = (
             f"{role} {learner.descend(math.ceil(schedule.steps * SHARES[role][0]), rate):.3f}"
             for role, learner in learners.items()
+            if learner.has_samples
         )
         report(f"round {number + 1} of {schedule.rounds}, losses: {', '.join(losses)}")
     return so_far()

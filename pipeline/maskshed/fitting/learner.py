@@ -107,10 +107,12 @@ class Learner:
         self._added += len(samples.cues)
         self._held.fill_(min(self._added, len(self._cues)))
 
+    @property
+    def has_samples(self) -> bool:
+        return self._added > 0
+
     def descend(self, steps: int, rate: float) -> float:
         """Returns the mean loss."""
-        if not self._added:
-            return math.nan
         self._rate.fill_(rate)
         if self._replay is None:
             self._replay = _recorded(self._step) if self._device.type == "cuda" else self._step
