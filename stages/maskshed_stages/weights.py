@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import logging
 import re
 import shlex
 import sys
@@ -56,6 +57,7 @@ class Weights:
 
         with suppress(OSError):
             return download(cached=True)
+        logging.getLogger("maskshed").warning("Downloading %s from the model hub, once.", self.name)
         try:
             return download(cached=False)
         except Exception as error:  # The hub's client lets its HTTP library's errors through.

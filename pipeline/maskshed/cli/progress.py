@@ -42,14 +42,13 @@ class RunDisplay(logging.Handler):
             transient=True,
             disable=not self._console.is_terminal,
         )
-        self._task = self._bar.add_task("starting", total=None)
+        self._task = self._bar.add_task("", total=None)
         self._pace: deque[tuple[float, int]] = deque(maxlen=PACE_SAMPLES)
         self._printed_at = 0.0
 
     def __enter__(self) -> "RunDisplay":
         log.addHandler(self)
         log.setLevel(logging.INFO)
-        self._bar.start()
         return self
 
     def __exit__(
@@ -67,6 +66,7 @@ class RunDisplay(logging.Handler):
         self._console.print(record.getMessage())
 
     def show(self, tally: Tally) -> None:
+        self._bar.start()  # No sooner, as it would swallow the progress bars of a download.
         self.tally, now = tally, tally.elapsed_s
         if not tally.frames_done:
             self._pace.clear()
