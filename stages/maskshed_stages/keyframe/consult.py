@@ -8,7 +8,7 @@ import numpy as np
 
 from maskshed_stages.fast.observe import Observation
 from maskshed_stages.fast.picture import Picture, resize
-from maskshed_stages.fast.subject import Subject
+from maskshed_stages.fast.subject import DOUBTFUL, Subject
 from maskshed_stages.fast.window import bounds
 from maskshed_stages.keyframe.question import Answer, Question
 from maskshed_stages.keyframe.view import View, hull, in_fine_pixels
@@ -20,6 +20,8 @@ SURE_FILTER = 0.7
 """A filter this confident is not overruled by an empty answer."""
 LEAST_AGREEMENT, GOOD_ANSWER = 0.5, 0.75
 """An answer that overlaps the filter's mask less needs this quality, and must not lie on another object."""
+PLAIN_ANSWER = 0.9
+"""The quality at which SAM's answer to a click alone is taken."""
 
 
 @dataclass(frozen=True)
@@ -42,24 +44,22 @@ class Consultation:
 
     def begin(self, subject: Subject, witness: Witness, prompt: Prompt | None) -> Finding | None:
         """Start SAM's memory afresh: from a user's prompt or, with none, from what the filter has found."""
-        expected, box, points = self._painted(subject.belief), self.box_of(subject), tuple[Point, ...]()
         if prompt and prompt.mask is not None and not prompt.estimated:
-            return self._teach(witness, self.fine(prompt.mask), 1.0)
-        view = View.around(box, self._shape)
-        if prompt:
-            across, down = np.divide(self._shape, self._seen.frame_shape)[::-1].tolist()
-            points = tuple(replace(p, x=p.x * across, y=p.y * down) for p in prompt.points)
-            given = prompt.box and tuple(np.multiply(prompt.box, (across, down) * 2).tolist())
-            view = View.around(hull(given or box, *((p.x, p.y, p.x, p.y) for p in points)), self._shape)
-            box = given
-        memories = witness.memories if points and not box else witness.memories[:0]
-        logits, answer = self._ask(
-            witness, view, Question(self._image, expected, memories, box=box, points=points)
-        )
+            return self._teach(witness, resize(prompt.mask.astype(np.float32), *self._shape), 1.0)
+        expected, believed = self._painted(subject.belief), self.box_of(subject)
+        box, points = self._in_fine_pixels(prompt) if prompt else (believed, ())
+        view = View.around(hull(box or believed, *((p.x, p.y, p.x, p.y) for p in points)), self._shape)
+        memories = witness.memories[:0] if box else witness.memories
+        question = Question(self._image, expected, memories, box=box, points=points)
+        logits, answer = self._ask(witness, view, question)
+        if believed and not (box or len(memories)) and subject.confidence >= DOUBTFUL:
+            # To a click SAM often answers with a shirt or a wheel. The filter has seen what moves with that.
+            whole = (logits[expected > 0.5] > 0).sum() >= LEAST_AGREEMENT * (expected > 0.5).sum()
+            if not (whole and answer.quality >= PLAIN_ANSWER):
+                logits, answer = self._ask(witness, view, replace(question, box=believed))
         agrees = _overlap(logits > 0, expected > 0.5) >= LEAST_AGREEMENT
-        if (logits > 0).any() and (
-            agrees or (prompt and answer.quality >= min(subject.confidence, GOOD_ANSWER))
-        ):
+        surer = prompt and answer.quality >= min(subject.confidence, GOOD_ANSWER)
+        if (logits > 0).any() and (agrees or surer):
             witness.memorise(answer.memory, afresh=True)
             return Finding(logits, answer.quality)
         return self._teach(witness, expected, subject.confidence)
@@ -85,9 +85,10 @@ class Consultation:
         box = None if subject.hidden else bounds(subject.belief > 0.3)
         return box and in_fine_pixels(box)
 
-    def fine(self, mask: Array) -> Array:
-        """A boolean mask of any size, as the share of each fine pixel."""
-        return resize(mask.astype(np.float32), *self._shape)
+    def _in_fine_pixels(self, prompt: Prompt) -> tuple[Box | None, tuple[Point, ...]]:
+        down, across = np.divide(self._shape, self._seen.frame_shape).tolist()
+        box = prompt.box and tuple(np.multiply(prompt.box, (across, down) * 2).tolist())
+        return box, tuple(replace(p, x=p.x * across, y=p.y * down) for p in prompt.points)
 
     @cached_property
     def _image(self) -> Array:
