@@ -1,6 +1,6 @@
 """Our methods beside SAM 2.1-tiny on every frame: J&F and CPU time, from the first frame's mask.
 
-    python benchmarks/peer.py DATA [--folds FOLDER] [--every 5] [--frames 32] [--chart FILE.svg]
+    python benchmarks/peer.py DATA [--folds FOLDER] [--every 5] [--also NAME ...] [--frames 32] [--chart FILE.svg]
 
 DATA and --folds are as in accuracy.py. SAM takes seconds a frame, so only the start of every so many clips is
 used. It runs as transformers has it, on one thread, in the number format that `keyframe` picks here. Its time
@@ -98,6 +98,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--folds", type=Path)
     parser.add_argument("--every", type=int, default=5, help="use every so many clips")
+    parser.add_argument("--also", nargs="+", default=[], metavar="NAME", help="and these")
     parser.add_argument("--frames", type=int, default=32)
     parser.add_argument("--keep", type=Path, help="a JSON file that keeps the peer's results between runs")
     parser.add_argument("--chart", type=Path)
@@ -109,7 +110,8 @@ def main() -> None:
             reader.read(str(f)) > 0
             for f in sorted((given.data / "truth" / video.stem).iterdir())[: given.frames]
         ]
-        for video in videos[:: given.every]
+        for number, video in enumerate(videos)
+        if number % given.every == 0 or video.stem in given.also
     }
     results = {name: {} for name in OURS}
     results[PEER] = kept = json.loads(given.keep.read_text()) if given.keep and given.keep.exists() else {}
