@@ -1,6 +1,6 @@
 """Our methods beside SAM 2.1-tiny on every frame: J&F and CPU time, from the first frame's mask.
 
-    python benchmarks/peer.py DATA [--folds FOLDER] [--every 5] [--also NAME ...] [--frames 32] [--chart FILE.svg]
+    python benchmarks/peer.py DATA [--folds FOLDER] [--every 5] [--also NAME ...] [--chart FILE.svg]
 
 DATA and --folds are as in accuracy.py. SAM takes seconds a frame, so only the start of every so many clips is
 used. It runs as transformers has it, on one thread, in the number format that `keyframe` picks here. Its time

@@ -99,6 +99,15 @@ def test_a_sure_filter_keeps_an_object_that_sam_loses(asked):
     assert overlap(labels == 1, CLIP.truth[7] == 1) > 0.9
 
 
+def test_an_answer_that_ignores_a_click_is_not_taken(asked):
+    tracker, (x, y) = maskshed.Tracker("keyframe"), map(int, CLIP.centre(1))
+    tracker.step(CLIP.frames[0], CLIP.truth[0])
+    asked.side_effect = lambda _, question: Answer(question.expected * 0 + 9, 0.99, True, np.zeros(1))
+    labels = tracker.step(CLIP.frames[1], points={1: [(x, y + 40, False)]})
+    assert labels[y + 40, x] == 0
+    assert overlap(labels == 1, CLIP.truth[1] == 1) > 0.9
+
+
 def test_weights_come_from_a_folder_and_an_unreachable_hub_says_how_to_make_one(video, tmp_path):
     cached = build_method("accurate").backbone.fetch()
     (own := tmp_path / "models" / "mobilenetv3_large_100.ra_in1k").mkdir(parents=True)

@@ -59,7 +59,8 @@ class Consultation:
                 logits, answer = self._ask(witness, view, replace(question, box=believed))
         agrees = _overlap(logits > 0, expected > 0.5) >= LEAST_AGREEMENT
         surer = prompt and answer.quality >= min(subject.confidence, GOOD_ANSWER)
-        if (logits > 0).any() and (agrees or surer):
+        heeded = all((logits[int(p.y), int(p.x)] > 0) == p.inside for p in points)
+        if (logits > 0).any() and heeded and (agrees or surer):
             witness.memorise(answer.memory, afresh=True)
             return Finding(logits, answer.quality)
         return self._teach(witness, expected, subject.confidence)

@@ -8,7 +8,6 @@ Only the process that runs SAM imports this module, and PyTorch with it.
 from functools import cache
 from typing import Any
 
-import cv2
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -39,10 +38,8 @@ def ask(weights: Weights, question: Question) -> Answer:
 def _answer(weights: Weights, question: Question) -> Answer:
     model = _model(weights)
     with torch.inference_mode():
-        pixels = (
-            _tensor(model, question.image, torch.float32) - _tensor(model, MEAN, torch.float32)
-        ) / _tensor(model, SPREAD, torch.float32)
-        encoded = model.get_image_features(pixels.permute(2, 0, 1)[None].to(model.dtype), return_dict=True)
+        pixels = _tensor(model, (question.image - MEAN) / SPREAD).permute(2, 0, 1)[None]
+        encoded = model.get_image_features(pixels, return_dict=True)
         *detail, features = (_as_image(level) for level in encoded.fpn_hidden_states)
         recalled = _recall(model, features, encoded.fpn_position_encoding[-1], question.memories)
         masks, qualities, tokens, presence = _decode(model, recalled, detail, question)
@@ -68,14 +65,13 @@ def _answer(weights: Weights, question: Question) -> Answer:
 
 @cache
 def _model(weights: Weights) -> Any:
-    torch.set_num_threads(max(cv2.getNumThreads(), 1))
-    folder = weights.fetch()
-    logging.disable_progress_bar()
+    folder, verbosity = weights.fetch(), logging.get_verbosity()
     logging.set_verbosity_error()  # It warns of its own deprecated names in the model's configuration.
     config: Any = Sam2VideoConfig.from_pretrained(folder)
     config.image_size = config.prompt_encoder_config.image_size = SIDE
     config.memory_attention_rope_feat_sizes = [CELLS, CELLS]
     model: Any = Sam2VideoModel.from_pretrained(folder, config=config, dtype=precision())
+    logging.set_verbosity(verbosity)
     return model.to(device())
 
 

@@ -34,7 +34,7 @@ class Witness:
     extent: Array = field(default_factory=lambda: np.zeros(2))
     """The object's width and height. They shrink only slowly, as a part of it may merely be hidden."""
     age: int = 0
-    """Frames since then."""
+    """Frames since the last keyframe."""
     keyed: bool = False
     """It has had a keyframe."""
     waited: int = 0
