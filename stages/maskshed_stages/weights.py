@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 FILES = ("config.json", "model.safetensors")
 """All that is read of a model. Neither can hold code."""
@@ -24,12 +26,12 @@ def require_extra(purpose: str, extra: str, *modules: str) -> None:
 def _install_command(extra: str) -> str:
     """It names this very Python, and the place that maskshed was installed from."""
     origin = json.loads(distribution("maskshed").read_text("direct_url.json") or "{}")
-    wanted = f"maskshed[{extra}]"
-    if url := origin.get("url"):
-        vcs = origin.get("vcs_info")
-        wanted += f" @ {vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else f" @ {url}"
-    editable = ["--editable"] * origin.get("dir_info", {}).get("editable", False)
-    return shlex.join([sys.executable, "-m", "pip", "install", *editable, wanted])
+    pip, url, vcs = [sys.executable, "-m", "pip", "install"], origin.get("url"), origin.get("vcs_info")
+    if origin.get("dir_info", {}).get("editable"):
+        return shlex.join([*pip, "--editable", f"{url2pathname(urlsplit(url).path)}[{extra}]"])
+    if vcs:
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    return shlex.join([*pip, f"maskshed[{extra}] @ {url}" if url else f"maskshed[{extra}]"])
 
 
 @dataclass(frozen=True)

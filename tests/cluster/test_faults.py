@@ -90,13 +90,14 @@ def test_videos_that_hang_or_crash_fail_alone(shared_ray, tmp_path):
     with ThreadPoolExecutor(1) as thread:
         thread.submit(crash_its_readers)
         try:
-            options = {"mask": clip.truth[0], "method": "region-crf", "tuning": Tuning(stall_s=3)}
+            # Well above the time in which a worker starts, or a crash would be taken for a hang.
+            options = {"mask": clip.truth[0], "method": "region-crf", "tuning": Tuning(stall_s=9)}
             store = maskshed.segment(tmp_path / "videos", tmp_path / "store", **options)
         finally:
             over.set()
     assert store.video("good.mp4").status == "done"
     errors = {row["video_id"]: row["error"] for row in store.videos(where="status = 'failed'").to_pylist()}
-    assert "hung for 3 s" in errors["hangs"] and "crashed" in errors["crashes"]
+    assert "hung for 9 s" in errors["hangs"] and "crashed" in errors["crashes"]
 
 
 def test_discovery_gives_the_same_rows_on_ray(shared_ray, tmp_path):

@@ -17,7 +17,7 @@ from runs import launch
     [
         (None, ["maskshed[big]"]),
         ('{"url": "file:///my%20code/m", "dir_info": {}}', ["maskshed[big] @ file:///my%20code/m"]),
-        ('{"url": "file:///m", "dir_info": {"editable": true}}', ["--editable", "maskshed[big] @ file:///m"]),
+        ('{"url": "file:///my%20m", "dir_info": {"editable": true}}', ["--editable", "/my m[big]"]),
         ('{"url": "file:///m.whl", "archive_info": {}}', ["maskshed[big] @ file:///m.whl"]),
         (
             '{"url": "file:///m", "vcs_info": {"vcs": "git", "commit_id": "abc"}}',
