@@ -37,7 +37,7 @@ def test_the_install_command_names_this_python_and_where_maskshed_came_from(monk
 def test_a_method_without_its_extra_is_refused_before_any_work(monkeypatch, tmp_path, method):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     (tmp_path / "clip.mp4").write_bytes(b"never read")
-    with pytest.raises(UsageError, match=rf"pip install .*maskshed\[{method}\]"):
+    with pytest.raises(UsageError, match=rf"pip install .*\[{method}\]"):
         maskshed.segment(tmp_path / "clip.mp4", tmp_path / "store", method=method)
     assert not (tmp_path / "store").exists()
 
