@@ -18,8 +18,8 @@ import numpy as np
 
 import maskshed
 from maskshed.cluster.start import connect
-from maskshed.inputs.masks import MaskReader, object_ids
-from maskshed.inputs.settings import read_settings
+from maskshed.io.settings import read_settings
+from maskshed.prompts.masks import MaskReader, object_ids
 
 PROMPTS = {
     "mask": "the first frame's mask",

@@ -18,11 +18,11 @@ from skimage import data
 
 from maskshed.exports.davis import save_labels
 from maskshed.exports.movie import H264, Timeline, open_movie
-from maskshed.inputs.video import index_video
 from maskshed.store.records import Shot, VideoRecord
 from maskshed.store.rows import MaskRows
 from maskshed.store.writer import StoreWriter
-from maskshed_stages.records import Patch
+from maskshed.video.opening import index_video
+from maskshed_stages.core.records import Patch
 
 FPS, CYCLE = 25, 50
 ROWS, COLUMNS = 4, 5

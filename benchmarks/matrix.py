@@ -20,7 +20,7 @@ from measure import Run, Usage, run_alone, run_python, run_segment, yardstick_s
 
 import maskshed
 from maskshed.exports.movie import H264
-from maskshed.inputs.video import index_video
+from maskshed.video.opening import index_video
 
 FLOORS = str(Path(__file__).with_name("floors.py"))
 CPUS = len(os.sched_getaffinity(0))

@@ -24,13 +24,13 @@ from transformers import Sam2VideoInferenceSession, Sam2VideoModel
 
 import maskshed
 from maskshed.cluster.start import connect
-from maskshed.inputs.masks import MaskReader
-from maskshed.inputs.video import index_video
-from maskshed_stages.accurate.mobilenet import MEAN, SPREAD
-from maskshed_stages.method import build_method
-from maskshed_stages.metrics import boundary_f, jaccard
-from maskshed_stages.records import Array
-from maskshed_stages.torch_device import precision
+from maskshed.prompts.masks import MaskReader
+from maskshed.video.opening import index_video
+from maskshed_stages.core.method import build_method
+from maskshed_stages.core.metrics import boundary_f, jaccard
+from maskshed_stages.core.records import Array
+from maskshed_stages.models.mobilenet import MEAN, SPREAD
+from maskshed_stages.models.torch_device import precision
 
 PEER = "SAM 2.1-tiny, every frame"
 OURS = {

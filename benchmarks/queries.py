@@ -19,8 +19,8 @@ import maskshed
 from maskshed.store.records import Shot, VideoRecord
 from maskshed.store.rows import MaskRows
 from maskshed.store.writer import StoreWriter
-from maskshed_stages.records import Patch
-from maskshed_stages.rle import decode
+from maskshed_stages.core.records import Patch
+from maskshed_stages.core.rle import decode
 
 HEIGHT, WIDTH, FPS = 480, 854, 25
 DISTINCT_MASKS = 20_000

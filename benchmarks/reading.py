@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from maskshed.inputs.manifests import read_manifest
-from maskshed.inputs.prompts import open_prompts
-from maskshed.inputs.shots import read_marked
-from maskshed.inputs.video import index_video
+from maskshed.prompts.prompt_set import open_prompts
+from maskshed.video.manifests import read_manifest
+from maskshed.video.opening import index_video
+from maskshed.video.shots import read_marked
 
 ROUNDS = 7
 SOURCES = 500_000

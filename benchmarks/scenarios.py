@@ -23,12 +23,12 @@ from maskshed.cluster.worker import prepare_worker
 from maskshed.fitting.footage import Footage, decode
 from maskshed.fitting.samples import OPTIONAL_GROUPS
 from maskshed.fitting.sprites import Sprite
-from maskshed.inputs.mask_folders import MaskFolder
-from maskshed.inputs.sources import find_sources
-from maskshed_stages.fast.cues import GROUPS
-from maskshed_stages.fast.judge import Judge
-from maskshed_stages.metrics import boundary_f, jaccard
-from maskshed_stages.records import Array
+from maskshed.prompts.mask_folders import MaskFolder
+from maskshed.video.sources import find_sources
+from maskshed_stages.core.metrics import boundary_f, jaccard
+from maskshed_stages.core.records import Array
+from maskshed_stages.segmenter.cues import GROUPS
+from maskshed_stages.segmenter.judge import Judge
 
 Shots = Iterable[tuple[Array, Array]]
 """Frames with their true labels."""

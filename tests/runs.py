@@ -39,7 +39,7 @@ class LocalDriver:
 def local_orders():
     """No process dies here, so waiting for the disk would only take time."""
     local = {"Driver": LocalDriver, "connect": lambda *_: nullcontext()}
-    with mock.patch.multiple("maskshed.segmenting", **local), mock.patch("os.fsync"):
+    with mock.patch.multiple("maskshed.api.segmenting", **local), mock.patch("os.fsync"):
         yield
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from maskshed.store.records import Shot, VideoRecord
 from maskshed.store.rows import MaskRows
 from maskshed.store.writer import StoreWriter
-from maskshed_stages.records import Patch
+from maskshed_stages.core.records import Patch
 
 FPS = 25
 

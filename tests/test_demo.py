@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from maskshed.cli import build_app
 from maskshed.demo import compose_clip
-from maskshed.inputs.video import index_video
+from maskshed.video.opening import index_video
 
 
 def test_the_cup_passes_behind_the_cat():

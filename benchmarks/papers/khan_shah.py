@@ -6,8 +6,8 @@ import pandas as pd
 from benchmarks.papers.trial import Clip, Result, Trial, Variants, follow, outline, summarise
 from skimage import data
 
-from maskshed_stages.metrics import jaccard
-from maskshed_stages.records import Array, Search
+from maskshed_stages.core.metrics import jaccard
+from maskshed_stages.core.records import Array, Search
 
 CUES: Variants = {cues: ("pixel-map", {"cues": cues}) for cues in ("colour", "flow", "both")}
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from benchmarks.papers.trial import Clip, Result, Trial, Variants, follow, outline, score, summarise
 
-from maskshed_stages.metrics import jaccard
-from maskshed_stages.records import Array, Point, Prompt
+from maskshed_stages.core.metrics import jaccard
+from maskshed_stages.core.records import Array, Point, Prompt
 
 SMALL, LARGE = 160 * 120, 320 * 240
 ABOUT_300_REGIONS = {"smoothing": 7}

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from skimage.draw import polygon2mask
 
-from maskshed.inputs.masks import MaskReader
-from maskshed.inputs.sources import find_sources
-from maskshed.inputs.video import index_video
-from maskshed_stages.method import Method, build_method
-from maskshed_stages.metrics import boundary_f, jaccard
-from maskshed_stages.records import Array, Prompt, Search
-from maskshed_stages.rle import paint
+from maskshed.prompts.masks import MaskReader
+from maskshed.video.opening import index_video
+from maskshed.video.sources import find_sources
+from maskshed_stages.core.method import Method, build_method
+from maskshed_stages.core.metrics import boundary_f, jaccard
+from maskshed_stages.core.records import Array, Prompt, Search
+from maskshed_stages.core.rle import paint
 
 FOLDS = 3
 

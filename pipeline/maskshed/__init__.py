@@ -4,21 +4,21 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from maskshed.evaluation import evaluate
+    from maskshed.api.evaluation import evaluate
+    from maskshed.api.segmenting import segment
+    from maskshed.api.tracker import Tracker
     from maskshed.exports import export
-    from maskshed.segmenting import segment
     from maskshed.store.reader import Store as open
-    from maskshed.tracker import Tracker
 
 __all__ = ["Tracker", "evaluate", "export", "open", "segment"]
 
 # Each is imported on first use, so that reading a store loads neither Ray nor numba.
 _HOMES = {
-    "Tracker": "maskshed.tracker:Tracker",
-    "evaluate": "maskshed.evaluation:evaluate",
+    "Tracker": "maskshed.api.tracker:Tracker",
+    "evaluate": "maskshed.api.evaluation:evaluate",
     "export": "maskshed.exports:export",
     "open": "maskshed.store.reader:Store",
-    "segment": "maskshed.segmenting:segment",
+    "segment": "maskshed.api.segmenting:segment",
 }
 
 

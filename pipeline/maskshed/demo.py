@@ -9,14 +9,14 @@ import numpy as np
 from skimage import data
 
 import maskshed
+from maskshed.api.evaluation import Evaluation, evaluate
 from maskshed.errors import MaskshedError
-from maskshed.evaluation import Evaluation, evaluate
 from maskshed.exports import export
 from maskshed.exports.base import explained, output_folder
 from maskshed.exports.davis import save_labels
 from maskshed.exports.movie import H264, Timeline, open_movie
 from maskshed.store.reader import Store
-from maskshed_stages.records import Array
+from maskshed_stages.core.records import Array
 
 FPS = 24
 _MARKER = ".maskshed-demo"

@@ -5,13 +5,13 @@ from typer.testing import CliRunner
 
 import maskshed
 from clips import moving_objects
+from maskshed.api.preview import preview
 from maskshed.cli import build_app
 from maskshed.errors import UsageError
-from maskshed.inputs.prompts import direct_prompts
-from maskshed.inputs.video import index_video
-from maskshed.preview import preview
-from maskshed_stages.method import build_method
-from maskshed_stages.rle import paint
+from maskshed.prompts.prompt_set import direct_prompts
+from maskshed.video.opening import index_video
+from maskshed_stages.core.method import build_method
+from maskshed_stages.core.rle import paint
 
 CLIP = moving_objects(frames=16)
 

@@ -122,8 +122,9 @@ def test_shots_run_on_different_actors_at_once(shared_ray, tmp_path):
 
 
 SEGMENT_OFTEN = """
-import functools, maskshed.segmenting, maskshed.cli
-maskshed.segmenting.Tuning = functools.partial(maskshed.segmenting.Tuning, chunk_frames=8, checkpoint_s=0.1)
+import functools, maskshed.cli
+from maskshed.api import segmenting
+segmenting.Tuning = functools.partial(segmenting.Tuning, chunk_frames=8, checkpoint_s=0.1)
 maskshed.cli.main()
 """
 

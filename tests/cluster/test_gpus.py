@@ -9,7 +9,7 @@ import json, os
 import ray
 from maskshed.cluster.start import connect
 from maskshed.cluster.worker import prepare_worker
-from maskshed_stages.device import on_gpu
+from maskshed_stages.models.device import on_gpu
 
 def place():
     return os.getpid(), len(ray.get_gpu_ids())

@@ -13,7 +13,7 @@ from clips import number_of, numbered_frames, write_frames, write_video
 from maskshed.cli import build_app
 from maskshed.errors import UsageError
 from maskshed.exports import FORMATS
-from maskshed.inputs.fingerprints import fingerprint
+from maskshed.video.fingerprints import fingerprint
 from stores import squares, write_store
 
 

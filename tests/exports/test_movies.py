@@ -8,7 +8,7 @@ from PIL import Image
 import maskshed
 from clips import number_of, numbered_frames, write_video
 from maskshed.exports.drawing import colour_of
-from maskshed.inputs.video import index_video
+from maskshed.video.opening import index_video
 from stores import squares, write_store
 
 TIMES_MS = [0, 40, 80, 300, 333, 900, 940, 980]

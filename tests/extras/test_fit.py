@@ -10,8 +10,8 @@ from maskshed.errors import UsageError
 from maskshed.fitting.learner import Learner, Module
 from maskshed.fitting.networks import from_onnx, input_planes, to_onnx, with_descriptor_cues
 from maskshed.fitting.samples import Samples
-from maskshed_stages.fast.cues import GROUPS
-from maskshed_stages.fast.parameters import ROLES, Parameters, shipped
+from maskshed_stages.segmenter.cues import GROUPS
+from maskshed_stages.segmenter.parameters import ROLES, Parameters, shipped
 
 
 @pytest.mark.parametrize("kind", ["fast", "accurate"])

@@ -13,11 +13,11 @@ from threadpoolctl import threadpool_limits
 import maskshed
 from clips import moving_objects, overlap
 from maskshed.run.job import Tuning
-from maskshed_stages.accurate.mobilenet import feature_maps
-from maskshed_stages.keyframe import sam
-from maskshed_stages.keyframe.question import Answer
-from maskshed_stages.method import build_method
-from maskshed_stages.weights import FILES
+from maskshed_stages.core.method import build_method
+from maskshed_stages.models import sam
+from maskshed_stages.models.mobilenet import feature_maps
+from maskshed_stages.models.sam_query import Answer
+from maskshed_stages.models.weights import FILES
 from runs import contents, launch, local_orders
 
 CLIP = moving_objects(frames=20, size=(240, 160))

@@ -9,8 +9,8 @@ import maskshed
 from clips import write_frames
 from maskshed.errors import UsageError
 from maskshed.run.job import Tuning
-from maskshed_stages import method
-from maskshed_stages.records import Beliefs, Handover, Patch, Prompt
+from maskshed_stages.core import method
+from maskshed_stages.core.records import Beliefs, Handover, Patch, Prompt
 from runs import contents
 
 pytestmark = pytest.mark.usefixtures("without_ray")
@@ -92,7 +92,7 @@ class Spotting(method.Filter):
 
 @pytest.fixture
 def search(tmp_path, monkeypatch):
-    monkeypatch.setattr("maskshed.segmenting.build_method", lambda name, settings: Spotter(settings))
+    monkeypatch.setattr("maskshed.api.segmenting.build_method", lambda name, settings: Spotter(settings))
     monkeypatch.setattr(Spotter, "observed", 0)
     frames = np.zeros((180, 16, 16, 3), np.uint8)
     frames[20:40, 2:6, 2:6] = frames[120:150, 8:14, 8:14] = 255

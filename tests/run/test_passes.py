@@ -147,7 +147,7 @@ def test_rows_do_not_depend_on_chunks_or_stretches(tmp_path, method):
 
 
 def test_many_shots_behind_one_keyframe_are_decoded_about_once(tmp_path, monkeypatch):
-    from maskshed.inputs import packets
+    from maskshed.video import packets
 
     clip, decode, decoded = edited([25] * 24, SIZE), packets.decode, []
     video = clip.write(tmp_path / "clip.mp4", gop=10_000)

@@ -15,7 +15,7 @@ from maskshed.errors import UsageError
 from maskshed.run.codec import Codec
 from maskshed.run.job import Tuning
 from maskshed.run.journal import Journal
-from maskshed_stages.records import Point, Prompt
+from maskshed_stages.core.records import Point, Prompt
 from runs import SIZE, contents, edited
 
 pytestmark = pytest.mark.usefixtures("without_ray")

@@ -3,13 +3,13 @@ from unittest import mock
 
 import pytest
 
-from maskshed.inputs.sources import Source
 from maskshed.run.job import Choices, Job, Tuning
 from maskshed.run.orders import Advanced, Begin, Continue, Outcome, Seal
 from maskshed.run.schedule import ATTEMPTS, Schedule
 from maskshed.run.tally import Tally
 from maskshed.store.writer import StoreWriter
-from maskshed_stages.method import build_method
+from maskshed.video.sources import Source
+from maskshed_stages.core.method import build_method
 
 
 @pytest.fixture

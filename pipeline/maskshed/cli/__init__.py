@@ -8,7 +8,7 @@ import typer
 
 from maskshed.cli import commands
 from maskshed.errors import MaskshedError, UsageError
-from maskshed.heap import keep_freed_blocks
+from maskshed.io.heap import keep_freed_blocks
 
 
 def build_app() -> typer.Typer:

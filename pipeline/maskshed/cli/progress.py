@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from maskshed.errors import UsageError
-from maskshed.inputs.files import public
+from maskshed.io.files import public
 from maskshed.run.tally import Tally
 
 LINE_S = 10.0

@@ -12,13 +12,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from maskshed.cluster.tasks import Lane, carry_out, check_node
 from maskshed.errors import MaskshedError, VideoError
-from maskshed.inputs import files
+from maskshed.io import files
 from maskshed.run import compiling
 from maskshed.run.job import Job
 from maskshed.run.orders import Advanced, Begin, Continue, Outcome
 from maskshed.run.paths import SharedPaths
 from maskshed.run.schedule import Schedule, Ticket
-from maskshed_stages.kernel import COMPILING
+from maskshed_stages.core.kernel import COMPILING
 
 TICK_S = 0.5
 CENSUS_S = 5.0

@@ -27,7 +27,7 @@ from ray._private.utils import get_num_cpus
 
 from maskshed.cluster import janitor as janitor_script
 from maskshed.errors import MaskshedError, UsageError
-from maskshed.inputs.files import public
+from maskshed.io.files import public
 
 ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this makes the node's address loopback.

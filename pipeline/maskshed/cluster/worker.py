@@ -9,9 +9,9 @@ import pyarrow as pa
 import ray
 import threadpoolctl
 
-from maskshed.heap import keep_freed_blocks
+from maskshed.io.heap import keep_freed_blocks
 from maskshed.run import compiling
-from maskshed_stages.device import send_gpu_work_to
+from maskshed_stages.models.device import send_gpu_work_to
 
 WORKERS_A_GPU = 4
 """Each holds its own copy of the networks."""

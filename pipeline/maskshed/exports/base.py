@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TextIO
 
 from maskshed.errors import MaskshedError, UsageError
-from maskshed.inputs.files import cause, is_url, public
+from maskshed.io.files import cause, is_url, public
 from maskshed.store.selection import ChosenVideo
 
 UNLABELLED = "object"

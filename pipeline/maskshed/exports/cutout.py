@@ -10,8 +10,8 @@ from maskshed.exports.base import Exporter, contained
 from maskshed.exports.movie import PRORES_4444, Movie, Timeline, open_movie
 from maskshed.exports.pictures import with_pictures
 from maskshed.store.selection import ChosenVideo, Mask
-from maskshed_stages.records import Array
-from maskshed_stages.rle import paint
+from maskshed_stages.core.records import Array
+from maskshed_stages.core.rle import paint
 
 FEATHER = 1 / 600
 """The edge's blur, as a share of the frame's short side: 0.8 pixels at 480p."""

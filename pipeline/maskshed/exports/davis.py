@@ -7,9 +7,9 @@ from PIL import Image
 
 from maskshed.errors import VideoError
 from maskshed.exports.base import Exporter, contained
-from maskshed.inputs.masks import davis_colour
+from maskshed.prompts.masks import davis_colour
 from maskshed.store.selection import ChosenVideo
-from maskshed_stages.records import Array
+from maskshed_stages.core.records import Array
 
 _PALETTE = b"".join(davis_colour(number).to_bytes(3) for number in range(256))
 

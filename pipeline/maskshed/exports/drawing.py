@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from maskshed.store.selection import Mask
-from maskshed_stages.records import Array, Patch
+from maskshed_stages.core.records import Array, Patch
 
 Colour = tuple[int, int, int]
 

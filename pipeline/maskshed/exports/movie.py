@@ -11,8 +11,8 @@ import cv2
 from av.video.reformatter import VideoReformatter
 
 from maskshed.exports.sound import Sound
-from maskshed.inputs.video import Video
-from maskshed_stages.records import Array
+from maskshed.video.opening import Video
+from maskshed_stages.core.records import Array
 
 TICK = Fraction(1, 120_000)
 """Whole numbers of these make a frame at 24, 25, 30, 50 and 60 a second, and at NTSC's rates."""

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from maskshed.inputs.video import Video
 from maskshed.store.selection import ChosenVideo, Frame
-from maskshed_stages.records import Array
+from maskshed.video.opening import Video
+from maskshed_stages.core.records import Array
 
 JPEG_QUALITY = 95
 

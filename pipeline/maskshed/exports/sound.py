@@ -8,9 +8,9 @@ import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
 
-from maskshed.inputs.container import open_container
-from maskshed.inputs.files import is_folder
-from maskshed_stages.records import Array
+from maskshed.io.files import is_folder
+from maskshed.video.container import open_container
+from maskshed_stages.core.records import Array
 
 _LEAD_IN_S = 1.0
 """Decoding starts this early, since a block of compressed sound leans on the one before."""

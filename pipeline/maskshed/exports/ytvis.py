@@ -10,7 +10,7 @@ from typing import Any
 from maskshed.exports.base import UNLABELLED, Exporter, JsonArray, Options, compact, contained, write_dataset
 from maskshed.exports.pictures import saving_jpegs
 from maskshed.store.selection import ChosenVideo, Frame
-from maskshed_stages.rle import lengths_of
+from maskshed_stages.core.rle import lengths_of
 
 
 class YouTubeVis(Exporter):

@@ -18,15 +18,15 @@ from maskshed.fitting.networks import from_onnx, to_onnx, with_descriptor_cues
 from maskshed.fitting.rollout import rollout
 from maskshed.fitting.samples import Samples
 from maskshed.fitting.scoring import score
-from maskshed.inputs.mask_folders import MaskFolder
-from maskshed.inputs.sources import Source, find_sources
-from maskshed_stages.accurate.describer import find_basis
-from maskshed_stages.accurate.method import Accurate
-from maskshed_stages.fast.method import Fast
-from maskshed_stages.fast.parameters import ROLES, Parameters, shipped
-from maskshed_stages.fast.picture import prepare
-from maskshed_stages.method import build_method
-from maskshed_stages.records import Array
+from maskshed.prompts.mask_folders import MaskFolder
+from maskshed.video.sources import Source, find_sources
+from maskshed_stages.core.method import build_method
+from maskshed_stages.core.records import Array
+from maskshed_stages.features.describer import find_basis
+from maskshed_stages.features.picture import prepare
+from maskshed_stages.methods.accurate import Accurate
+from maskshed_stages.methods.fast import Fast
+from maskshed_stages.segmenter.parameters import ROLES, Parameters, shipped
 
 FOLDS = 3
 SHARES = {

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from maskshed.errors import VideoError
-from maskshed.inputs.masks import MaskReader
-from maskshed.inputs.sources import Source
-from maskshed.inputs.video import index_video
-from maskshed_stages.fast.picture import CELL, grid_shape, resize
-from maskshed_stages.records import Array
+from maskshed.prompts.masks import MaskReader
+from maskshed.video.opening import index_video
+from maskshed.video.sources import Source
+from maskshed_stages.core.records import Array
+from maskshed_stages.features.picture import CELL, grid_shape, resize
 
 MOST_FRAMES = 12_000
 """Labelled frames in one fit. Each takes 1.6 MB of temporary disk."""

@@ -11,11 +11,11 @@ from torch.nn import functional
 from maskshed.fitting.networks import input_planes, network
 from maskshed.fitting.optimiser import Optimiser
 from maskshed.fitting.samples import CUE_STEP, OPTIONAL_GROUPS, SIDES, Samples
-from maskshed_stages import torch_device
-from maskshed_stages.fast.cues import GROUPS
-from maskshed_stages.fast.judge import EVERYWHERE
-from maskshed_stages.fast.refine import HALO
-from maskshed_stages.records import Array
+from maskshed_stages.core.records import Array
+from maskshed_stages.models import torch_device
+from maskshed_stages.segmenter.cues import GROUPS
+from maskshed_stages.segmenter.judge import EVERYWHERE
+from maskshed_stages.segmenter.refine import HALO
 
 DROP_GROUP = 0.04
 """How often a group of cues is blanked, so that the networks depend on none alone."""

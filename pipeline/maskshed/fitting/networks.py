@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from maskshed_stages.fast.cues import CUES
-from maskshed_stages.fast.hints import HINT_CUES
-from maskshed_stages.fast.refine import TILE_CUES
-from maskshed_stages.onnx_graph import INPUT, Graph
-from maskshed_stages.records import Array
+from maskshed_stages.core.records import Array
+from maskshed_stages.models.onnx_graph import INPUT, Graph
+from maskshed_stages.segmenter.cues import CUES
+from maskshed_stages.segmenter.hints import HINT_CUES
+from maskshed_stages.segmenter.refine import TILE_CUES
 
 SWEEPS = 2
 

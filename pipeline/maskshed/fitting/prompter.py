@@ -7,10 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from maskshed.fitting.scenes import FIRST_SPRITE, MIRRORED, Shot
-from maskshed_stages.fast.observe import Observation
-from maskshed_stages.fast.picture import resize
-from maskshed_stages.fast.subject import Subject
-from maskshed_stages.records import Array, Point, Prompt
+from maskshed_stages.core.records import Array, Point, Prompt
+from maskshed_stages.features.observe import Observation
+from maskshed_stages.features.picture import resize
+from maskshed_stages.segmenter.subject import Subject
 
 MOST_OBJECTS = 3
 LEAST_PIXELS = 100

@@ -15,17 +15,17 @@ from maskshed.fitting.footage import Footage
 from maskshed.fitting.prompter import Prompter
 from maskshed.fitting.samples import Samples, field_sample
 from maskshed.fitting.scenes import Shot, compose
-from maskshed_stages.fast.filter import FastFilter
-from maskshed_stages.fast.judge import Judge, Verdict, pad
-from maskshed_stages.fast.method import FOREGROUND_ONLY, Fast
-from maskshed_stages.fast.observe import FastObserver, Observation
-from maskshed_stages.fast.parameters import Parameters
-from maskshed_stages.fast.picture import prepare, resize
-from maskshed_stages.fast.refine import HALO, TILE, Band, Pixels, tile_cues
-from maskshed_stages.fast.regions import region_means
-from maskshed_stages.fast.subject import Subject
-from maskshed_stages.fast.window import Window
-from maskshed_stages.records import Array, Search
+from maskshed_stages.core.records import Array, Search
+from maskshed_stages.features.observe import FastObserver, Observation
+from maskshed_stages.features.picture import prepare, resize
+from maskshed_stages.features.regions import region_means
+from maskshed_stages.features.window import Window
+from maskshed_stages.methods.fast import FOREGROUND_ONLY, Fast
+from maskshed_stages.segmenter.judge import Judge, Verdict, pad
+from maskshed_stages.segmenter.parameters import Parameters
+from maskshed_stages.segmenter.refine import HALO, TILE, Band, Pixels, tile_cues
+from maskshed_stages.segmenter.subject import Subject
+from maskshed_stages.tracking.filter import FastFilter
 
 SEARCH_SHARE = 0.36
 ASIDE_SHARE = 0.09

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maskshed_stages.fast.refine import TILE
-from maskshed_stages.records import Array
+from maskshed_stages.core.records import Array
+from maskshed_stages.segmenter.refine import TILE
 
 SIDES = {"track": 48, "seed": 56, "find": 64, "refine": TILE}
 """Each role's samples are squares of this side."""

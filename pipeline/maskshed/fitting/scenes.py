@@ -13,8 +13,8 @@ from numpy.random import Generator
 
 from maskshed.fitting.footage import Footage
 from maskshed.fitting.sprites import Sprite, clock, log_uniform, playhead, random_sprite, recolouring, wander
-from maskshed_stages.fast.picture import resize
-from maskshed_stages.records import Array
+from maskshed_stages.core.records import Array
+from maskshed_stages.features.picture import resize
 
 SIZES = ((480, 856),) * 7 + ((552, 736), (856, 480))
 """Twice the working size, in three shapes."""

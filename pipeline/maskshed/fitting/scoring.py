@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from maskshed.api.tracker import Tracker
 from maskshed.fitting.footage import Footage
-from maskshed.tracker import Tracker
-from maskshed_stages.metrics import boundary_f, jaccard
+from maskshed_stages.core.metrics import boundary_f, jaccard
 
 
 def score(method: str, settings: Mapping[str, Any], clip: Footage) -> list[float]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from maskshed.fitting.footage import Cutout, Footage
-from maskshed_stages.records import Array
+from maskshed_stages.core.records import Array
 
 
 def log_uniform(low: float, high: float, random: Generator) -> float:

@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from maskshed.errors import UsageError
-from maskshed.inputs.files import Location, public
-from maskshed.inputs.moments import parse_moment
-from maskshed.inputs.sources import Source
+from maskshed.io.files import Location, public
 from maskshed.run.job import Choices
 from maskshed.store.files import Folder
 from maskshed.store.layout import is_store
 from maskshed.store.reader import Store
 from maskshed.store.records import SEGMENTED
+from maskshed.video.moments import parse_moment
+from maskshed.video.sources import Source
 
 
 def as_stored(store: Location, sources: Iterable[Source], choices: Choices) -> tuple[list[Source], Choices]:

@@ -9,8 +9,8 @@ from typing import Any
 from maskshed.run.clock import Clock
 from maskshed.run.runner import Load
 from maskshed.run.stages import Chunk, Frame, Memory, Pass
-from maskshed_stages.method import Method
-from maskshed_stages.records import Array, Prompt
+from maskshed_stages.core.method import Method
+from maskshed_stages.core.records import Array, Prompt
 
 
 def lead_in(method: Method) -> int:

@@ -10,7 +10,7 @@ from contextlib import suppress
 import filelock
 from numba.core import event, registry
 
-from maskshed_stages.kernel import OnCompiling, shared_folder
+from maskshed_stages.core.kernel import OnCompiling, shared_folder
 
 _RECENT_S = 2.0
 

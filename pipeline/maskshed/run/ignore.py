@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from maskshed.errors import UsageError, VideoError
-from maskshed.inputs.frames import Video
-from maskshed.inputs.geometry import parse_box
-from maskshed.inputs.masks import MaskReader
-from maskshed_stages.records import Array, Box
+from maskshed.prompts.geometry import parse_box
+from maskshed.prompts.masks import MaskReader
+from maskshed.video.frames import Video
+from maskshed_stages.core.records import Array, Box
 
 _NUMBERS = re.compile(r"[-\d.,\s()\[\]]+")
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from maskshed.inputs.moments import Moment
-from maskshed.inputs.sources import Source
 from maskshed.run.ignore import Ignore
-from maskshed_stages.method import DEFAULT_METHOD, Method
+from maskshed.video.moments import Moment
+from maskshed.video.sources import Source
+from maskshed_stages.core.method import DEFAULT_METHOD, Method
 
 
 @dataclass(frozen=True)

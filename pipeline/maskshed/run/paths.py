@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from maskshed.errors import UsageError
-from maskshed.inputs import files
+from maskshed.io import files
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from importlib.metadata import version
 import numpy as np
 import pyarrow as pa
 
-from maskshed.inputs.files import public
-from maskshed.inputs.fingerprints import fingerprint, unchanged
-from maskshed.inputs.frame_folder import FrameFolder
-from maskshed.inputs.prompts import Given, VideoPrompts, resolve
-from maskshed.inputs.sources import Source
-from maskshed.inputs.video import Video, index_video
+from maskshed.io.files import public
+from maskshed.prompts.prompt_set import Given, VideoPrompts, resolve
 from maskshed.run.job import Job
 from maskshed.store.records import Status, VideoRecord
 from maskshed.store.work import VideoWork
-from maskshed_stages.records import Search
+from maskshed.video.fingerprints import fingerprint, unchanged
+from maskshed.video.frame_folder import FrameFolder
+from maskshed.video.opening import Video, index_video
+from maskshed.video.sources import Source
+from maskshed_stages.core.records import Search
 
 MOST_STRETCHES = 256
 KEYFRAME_MARGIN = 16

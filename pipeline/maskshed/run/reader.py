@@ -2,12 +2,12 @@
 
 from collections.abc import Generator, Iterable, Iterator
 
-from maskshed.inputs.shots import read_shot
-from maskshed.inputs.video import Video
 from maskshed.run.job import Job
 from maskshed.run.journal import Checkpoint
 from maskshed.run.watchdog import watched
-from maskshed_stages.records import Array
+from maskshed.video.opening import Video
+from maskshed.video.shots import read_shot
+from maskshed_stages.core.records import Array
 
 Images = Generator[tuple[int, Array], None, None]
 

@@ -9,9 +9,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from maskshed.inputs.files import public
-from maskshed.inputs.prompts import PromptSet
-from maskshed.inputs.sources import Source
+from maskshed.io.files import public
+from maskshed.prompts.prompt_set import PromptSet
 from maskshed.run.job import Job
 from maskshed.run.orders import Advanced, Begin, Order, Outcome, Review, Seal
 from maskshed.run.plan import Entry
@@ -20,6 +19,7 @@ from maskshed.store.lease import Progress
 from maskshed.store.records import SEGMENTED
 from maskshed.store.work import Sealed
 from maskshed.store.writer import StoreWriter
+from maskshed.video.sources import Source
 
 ATTEMPTS = 3
 """An order is given up when it has failed this often with no checkpoint in between."""

@@ -10,10 +10,20 @@ import pyarrow as pa
 from maskshed.run.clock import Clock
 from maskshed.run.codec import Codec
 from maskshed.store.rows import MaskRows
-from maskshed_stages.association import Associator, Detection
-from maskshed_stages.join import impose, join
-from maskshed_stages.method import Method, Observation
-from maskshed_stages.records import Array, Beliefs, Handover, Keyframe, Outline, Point, Prompt, Search, State
+from maskshed_stages.core.method import Method, Observation
+from maskshed_stages.core.records import (
+    Array,
+    Beliefs,
+    Handover,
+    Keyframe,
+    Outline,
+    Point,
+    Prompt,
+    Search,
+    State,
+)
+from maskshed_stages.tracking.association import Associator, Detection
+from maskshed_stages.tracking.join import impose, join
 
 HIDDEN_FRAMES = 8
 """A discovered object is followed back no further once it has been hidden for this long."""

@@ -18,7 +18,7 @@ from maskshed.run.plan import Plan
 from maskshed.run.reader import Reader
 from maskshed.run.runner import Runner
 from maskshed.run.stages import Finished, Frame, Memory, Pass
-from maskshed_stages.records import Array
+from maskshed_stages.core.records import Array
 
 FIRST_CHUNK_FRAMES = 8
 """Until the method's pace is known."""

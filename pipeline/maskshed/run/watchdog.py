@@ -4,7 +4,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from maskshed.inputs import heartbeat
+from maskshed.io import heartbeat
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 from duckdb import DuckDBPyRelation
 
 from maskshed.errors import MaskshedError, UsageError
-from maskshed.inputs.files import cause
+from maskshed.io.files import cause
 from maskshed.store.reader import Store
 from maskshed.store.sql import Connection, identifier, quoted, session
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from maskshed.errors import MaskshedError
-from maskshed.inputs.files import absolute, locate, public
+from maskshed.io.files import absolute, locate, public
 
 Result = TypeVar("Result")
 

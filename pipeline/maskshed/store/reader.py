@@ -15,8 +15,8 @@ from maskshed.store.layout import is_store, read_rows, table_files
 from maskshed.store.records import SEGMENTED, VideoRecord
 from maskshed.store.sql import identifier, quoted, session
 from maskshed.store.status import StoreStatus, status
-from maskshed_stages.records import Array
-from maskshed_stages.rle import Runs, decode, paint
+from maskshed_stages.core.records import Array
+from maskshed_stages.core.rle import Runs, decode, paint
 
 if TYPE_CHECKING:
     from maskshed.store.zones import Zones

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from maskshed.store.records import MASKS
-from maskshed_stages.records import Patch
-from maskshed_stages.rle import Runs
+from maskshed_stages.core.records import Patch
+from maskshed_stages.core.rle import Runs
 
 
 class MaskRows:

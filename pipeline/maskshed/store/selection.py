@@ -19,15 +19,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from maskshed.errors import VideoError
-from maskshed.inputs.fingerprints import unchanged
-from maskshed.inputs.sources import short_name
-from maskshed.inputs.video import Video, index_video
 from maskshed.store import views
 from maskshed.store.files import Folder
 from maskshed.store.records import VideoRecord
 from maskshed.store.sql import Connection, session, stream
-from maskshed_stages.records import Array, Patch
-from maskshed_stages.rle import Runs, paint
+from maskshed.video.fingerprints import unchanged
+from maskshed.video.opening import Video, index_video
+from maskshed.video.sources import short_name
+from maskshed_stages.core.records import Array, Patch
+from maskshed_stages.core.rle import Runs, paint
 
 SORT_SETTINGS = "SET threads = 2; SET memory_limit = '400MB'"
 """Beyond this much memory, rows are sorted on disk."""

@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection as Connection
 from pyarrow import fs
 
 from maskshed.errors import UsageError
-from maskshed.inputs.files import public
+from maskshed.io.files import public
 from maskshed.store import views
 from maskshed.store.files import Folder, StoreError
 from maskshed.store.layout import table_files

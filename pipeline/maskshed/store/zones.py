@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from maskshed.errors import UsageError
-from maskshed.inputs.tables import Table, read_table
+from maskshed.io.tables import Table, read_table
 
 ANCHORS = ("centroid", "bottom")
 _COLUMNS = ("zone", "name", "video", "video_id", "anchor", "polygon", "x", "y")

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from maskshed_stages.kernel import kernel
-from maskshed_stages.mean_field import Inference
-from maskshed_stages.method import Filter
+from maskshed_stages.core.kernel import kernel
+from maskshed_stages.core.method import Filter
+from maskshed_stages.core.records import CERTAIN, Array, Beliefs, Prompt, State
+from maskshed_stages.papers.mean_field import Inference
 from maskshed_stages.papers.sites import Sites
-from maskshed_stages.records import CERTAIN, Array, Beliefs, Prompt, State
 
 IMPOSSIBLE = 1e4
 """The cost of a label that has never been seen."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maskshed_stages.kernel import kernel, vector_kernel
-from maskshed_stages.records import Array
+from maskshed_stages.core.kernel import kernel, vector_kernel
+from maskshed_stages.core.records import Array
 
 MIXTURE_SAMPLE = 4000
 MIXTURE_STARTS = 4

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from maskshed_stages.kernel import kernel
+from maskshed_stages.core.kernel import kernel
+from maskshed_stages.core.records import CERTAIN, Array, Beliefs, Patch
 from maskshed_stages.papers.filter import best_labels, label_boxes
 from maskshed_stages.papers.sites import Sites
-from maskshed_stages.records import CERTAIN, Array, Beliefs, Patch
 
 
 def paint_masks(observation: Sites, beliefs: Beliefs) -> list[Patch]:

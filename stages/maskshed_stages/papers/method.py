@@ -4,12 +4,12 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from maskshed_stages.method import Method, Observer
+from maskshed_stages.core.method import Method, Observer
+from maskshed_stages.core.records import Array, Beliefs, Patch
 from maskshed_stages.papers.masks import paint_masks
 from maskshed_stages.papers.picture import Picture, PictureFlow, reduce_frame
 from maskshed_stages.papers.settings import PaperSettings
 from maskshed_stages.papers.sites import Sites
-from maskshed_stages.records import Array, Beliefs, Patch
 
 
 class PaperMethod(Method):

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from maskshed_stages.kernel import kernel
-from maskshed_stages.mean_field import Rows
+from maskshed_stages.core.kernel import kernel
+from maskshed_stages.core.records import Array
+from maskshed_stages.papers.mean_field import Rows
 from maskshed_stages.papers.tally import tally
-from maskshed_stages.records import Array
 
 LEAST_CHROMA = 10
 """A pixel whose largest and smallest channel differ by less is grey, and has no hue or saturation."""

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from maskshed_stages.kernel import kernel
+from maskshed_stages.core.kernel import kernel
+from maskshed_stages.core.records import Array
 from maskshed_stages.papers.settings import RegionCrfSettings
 from maskshed_stages.papers.watershed import watershed
-from maskshed_stages.records import Array
 
 FLOW_CONTRAST = 16.0
 """A step in speed of one working pixel a frame is as strong an edge as this many grey levels."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from maskshed_stages.flow import Flow
-from maskshed_stages.records import Array
+from maskshed_stages.core.records import Array
+from maskshed_stages.features.flow import Flow
 
 
 @dataclass(frozen=True)

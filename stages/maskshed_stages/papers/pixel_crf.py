@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from maskshed_stages.mean_field import Inference, Rows
-from maskshed_stages.method import Filter
+from maskshed_stages.core.method import Filter
+from maskshed_stages.core.records import Array, Search, State
 from maskshed_stages.papers import observables, potentials
 from maskshed_stages.papers.filter import LabelFilter
+from maskshed_stages.papers.mean_field import Inference, Rows
 from maskshed_stages.papers.method import PixelMethod
 from maskshed_stages.papers.picture import Picture
 from maskshed_stages.papers.settings import PixelCrfSettings
 from maskshed_stages.papers.sites import PixelSites
-from maskshed_stages.records import Array, Search, State
 
 WINDOW = 5
 """A pixel's neighbours, in this frame and in the last, fill a square of this side."""

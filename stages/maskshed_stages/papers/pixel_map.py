@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from maskshed_stages.kernel import kernel
-from maskshed_stages.mean_field import Inference
-from maskshed_stages.method import Filter
+from maskshed_stages.core.kernel import kernel
+from maskshed_stages.core.method import Filter
+from maskshed_stages.core.records import Array, Search, State
 from maskshed_stages.papers.filter import LabelFilter, best_labels
 from maskshed_stages.papers.gaussians import Gaussians, label_moments, mixture_labels
+from maskshed_stages.papers.mean_field import Inference
 from maskshed_stages.papers.method import PixelMethod
 from maskshed_stages.papers.picture import Picture
 from maskshed_stages.papers.settings import PixelMapSettings
 from maskshed_stages.papers.sites import PixelSites
-from maskshed_stages.records import Array, Search, State
 
 COLOUR_NOISE = 3.0
 """In grey levels: the least deviation of a class's colour."""

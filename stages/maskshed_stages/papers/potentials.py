@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from maskshed_stages.kernel import kernel
-from maskshed_stages.mean_field import Inference, Rows, mean_field
+from maskshed_stages.core.kernel import kernel
+from maskshed_stages.core.records import Array
+from maskshed_stages.papers.mean_field import Inference, Rows, mean_field
 from maskshed_stages.papers.settings import CrfSettings
 from maskshed_stages.papers.tally import multiply, row_of_entries
-from maskshed_stages.records import Array
 
 
 def minimise_energy(

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maskshed_stages.mean_field import Inference, Rows
-from maskshed_stages.method import Filter, Observer
+from maskshed_stages.core.method import Filter, Observer
+from maskshed_stages.core.records import Array, Search, State
 from maskshed_stages.papers import observables, potentials, region_graph
 from maskshed_stages.papers.filter import LabelFilter
+from maskshed_stages.papers.mean_field import Inference, Rows
 from maskshed_stages.papers.method import PaperMethod
 from maskshed_stages.papers.oversegmentation import oversegment
 from maskshed_stages.papers.picture import Picture, PictureFlow
 from maskshed_stages.papers.settings import RegionCrfSettings
 from maskshed_stages.papers.sites import Sites
 from maskshed_stages.papers.tally import multiply, row_of_entries
-from maskshed_stages.records import Array, Search, State
 
 
 @dataclass(frozen=True)

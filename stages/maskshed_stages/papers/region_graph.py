@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from maskshed_stages.kernel import kernel
-from maskshed_stages.mean_field import Rows
+from maskshed_stages.core.kernel import kernel
+from maskshed_stages.core.records import Array
+from maskshed_stages.papers.mean_field import Rows
 from maskshed_stages.papers.tally import row_of_entries, tally
-from maskshed_stages.records import Array
 
 
 def spatial_neighbours(regions: Array, count: int) -> Rows:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from maskshed_stages.settings import Settings
+from maskshed_stages.core.settings import Settings
 
 Weight = Annotated[float, Field(ge=0, le=100)]
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from maskshed_stages.records import Array, Box, Point, Prompt
+from maskshed_stages.core.records import Array, Box, Point, Prompt
 
 LEAST_BOX_FILL = 0.25
 """An object that fills less of its box than this was lost, and starts again from the whole box."""

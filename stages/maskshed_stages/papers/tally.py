@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from maskshed_stages.kernel import kernel
-from maskshed_stages.mean_field import Rows
-from maskshed_stages.records import Array
+from maskshed_stages.core.kernel import kernel
+from maskshed_stages.core.records import Array
+from maskshed_stages.papers.mean_field import Rows
 
 
 def tally(rows: Array, columns: Array, shape: tuple[int, int]) -> Rows:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from maskshed_stages.kernel import kernel
-from maskshed_stages.records import Array
+from maskshed_stages.core.kernel import kernel
+from maskshed_stages.core.records import Array
 
 _DRY, _WALL, _SEEN = -1, -2, -3
 

@@ -4,12 +4,12 @@ import pytest
 from scipy import ndimage
 
 from clips import moving_objects
-from maskshed_stages.method import build_method
+from maskshed_stages.core.method import build_method
+from maskshed_stages.core.records import CERTAIN, Beliefs, Point, Prompt
+from maskshed_stages.core.rle import paint
 from maskshed_stages.papers.filter import best_labels, label_boxes
 from maskshed_stages.papers.masks import paint_masks
 from maskshed_stages.papers.sites import PixelSites
-from maskshed_stages.records import CERTAIN, Beliefs, Point, Prompt
-from maskshed_stages.rle import paint
 
 
 def pixel_sites(shape, frame_shape):

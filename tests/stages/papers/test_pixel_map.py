@@ -3,11 +3,11 @@ import pytest
 from scipy import special, stats
 
 from clips import moving_objects, overlap, texture
-from maskshed_stages.method import build_method
+from maskshed_stages.core.method import build_method
+from maskshed_stages.core.records import Prompt, Search
+from maskshed_stages.core.rle import paint
 from maskshed_stages.papers import pixel_map
 from maskshed_stages.papers.gaussians import Gaussians, label_moments, mixture_labels
-from maskshed_stages.records import Prompt, Search
-from maskshed_stages.rle import paint
 
 
 def layers_of(frames, search=None, prompts=(), **settings):

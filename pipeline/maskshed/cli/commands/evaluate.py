@@ -16,7 +16,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure, for each object too.")] = False,
 ) -> None:
     """Score a store against true masks: DAVIS's J and F, and the share of wrong pixels."""
-    from maskshed.evaluation import evaluate
+    from maskshed.api.evaluation import evaluate
 
     with meter("clips") as progress:
         result = evaluate(store, truth, progress=progress)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from maskshed.errors import usage_errors
-from maskshed_stages.weights import require_extra
+from maskshed_stages.models.weights import require_extra
 
 
 def command(

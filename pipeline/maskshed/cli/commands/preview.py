@@ -30,12 +30,12 @@ def command(
     weights: Annotated[str | None, typer.Option(metavar="FOLDER", help="As for segment.")] = None,
 ) -> None:
     """Draw a frame with a coordinate grid, and the masks that boxes or points would give."""
-    from maskshed.inputs import files
-    from maskshed.inputs.moments import parse_moment
-    from maskshed.inputs.prompts import direct_prompts
-    from maskshed.inputs.video import index_video
-    from maskshed.preview import preview
-    from maskshed_stages.method import DEFAULT_METHOD, build_method
+    from maskshed.api.preview import preview
+    from maskshed.io import files
+    from maskshed.prompts.prompt_set import direct_prompts
+    from maskshed.video.moments import parse_moment
+    from maskshed.video.opening import index_video
+    from maskshed_stages.core.method import DEFAULT_METHOD, build_method
 
     if output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise UsageError(f"{output}: name a .png or .jpg file")

@@ -92,9 +92,9 @@ def command(
     address: Annotated[str | None, _option(RUN, "RAY_ADDRESS", "A Ray cluster to run on.")] = None,
 ) -> None:
     """Segment videos into a store. Give the same command again to resume."""
+    from maskshed.api.segmenting import segment
     from maskshed.cli.progress import RunDisplay
-    from maskshed.inputs.settings import read_settings
-    from maskshed.segmenting import segment
+    from maskshed.io.settings import read_settings
 
     chosen = read_settings(settings, assignments or ())
     chosen |= {name: value for name, value in (("layers", layers), ("budget", budget)) if value is not None}

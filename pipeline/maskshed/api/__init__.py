@@ -1,0 +1,1 @@
+"""What `import maskshed` offers. The commands are thin wrappers over it."""

@@ -1,0 +1,203 @@
+"""Segmenting frames that are already in memory, one at a time, without Ray."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from maskshed.errors import UsageError, VideoError, usage_errors
+from maskshed.io.limits import MAX_OBJECTS, too_large
+from maskshed.prompts.geometry import fit_box, fit_point, parse_box, parse_point
+from maskshed.prompts.masks import MaskReader, object_ids
+from maskshed_stages.core.method import DEFAULT_METHOD, build_method
+from maskshed_stages.core.records import Array, Point, Prompt, Search
+from maskshed_stages.core.rle import paint
+from maskshed_stages.tracking.association import Associator
+from maskshed_stages.tracking.join import impose
+
+_ONLY_OUTSIDE = 'a "not this" point alone marks no object; add a prompt that shows one'
+
+
+class Tracker:
+    """Follows objects through the frames of one shot. It runs the pipeline's stages, and never looks ahead.
+
+    By default it finds moving objects by itself until it gets a prompt, and from then on follows the prompted
+    objects alone. `discover=True` keeps finding others, and `discover=False` never finds any.
+    """
+
+    def __init__(
+        self,
+        method: str = DEFAULT_METHOD,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        discover: bool | None = None,
+        min_area: int | None = None,
+    ) -> None:
+        with usage_errors():
+            self._method = build_method(method, settings)
+            self._method.fetch()
+        if discover and not self._method.can_search:
+            raise UsageError(f"the method {method} cannot find objects by itself")
+        self._discover, self._min_area = discover, min_area
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every object and frame, as at a cut."""
+        self.confidence: dict[int, float] = {}
+        """For each object of the last frame, hidden ones too: the expected overlap with its true mask."""
+        self._size: tuple[int, int] | None = None
+        self._past: deque[Any] = deque(maxlen=max(self._method.context, self._method.seed_frames))
+        self._masks = MaskReader()
+        self._start(searching=self._method.can_search and self._discover is not False)
+
+    @property
+    def labels(self) -> dict[int, str]:
+        """The labels that the current objects' detections came with."""
+        return self._filter.labels
+
+    def step(
+        self,
+        frame: Array | Image.Image,
+        mask: Any = None,
+        *,
+        boxes: Mapping[int, Any] | Sequence[Any] = (),
+        points: Mapping[int, Any] | Sequence[Any] = (),
+        absent: Iterable[int] = (),
+        labels: Sequence[str] | None = None,
+    ) -> Array:
+        """Take the next frame, and return its (H, W) int32 image of object ids, with 0 for the background.
+
+        frame: RGB or grey. One of another size than the first is scaled to that.
+        mask: an array, a Pillow image or a path, read by the rules for mask files.
+        boxes: `{id: (x0, y0, x1, y1)}`, or a list of a detector's boxes, which are matched to the objects.
+        points: `{id: [(x, y), ...]}`, or a list in which each starts an object. `(x, y, False)`: not this.
+        absent: the ids of objects that are not in this frame.
+        labels: one for each box in a list. A box is only matched to an object of the same label.
+        """
+        try:
+            pixels = self._pixels(frame)
+            size = pixels.shape[1], pixels.shape[0]
+            prompts = self._prompts(size, mask, boxes, points, absent, labels)
+        except (ValueError, VideoError) as error:
+            raise UsageError(str(error)) from None
+        self._size = size
+        if prompts and self._searching and self._discover is None:
+            self._start(searching=False)
+        picture = self._method.prepare(pixels)
+        observation = self._observer.observe(picture)
+        beliefs = self._filter.step(observation, self._seeded(picture, prompts))
+        self._past.append(picture)
+        ids = beliefs.object_ids.tolist()
+        self.confidence = dict(zip(ids, beliefs.confidence.tolist(), strict=True))
+        result = np.zeros(pixels.shape[:2], np.int32)
+        patches = self._method.finish(picture, observation, beliefs) if ids else []
+        for object_id, patch in zip(ids, impose(ids, patches, prompts), strict=True):
+            paint(result, patch, object_id)
+        return result
+
+    def _start(self, searching: bool) -> None:
+        method, self._searching = self._method, searching
+        self._filter = Associator(method, Search(self._min_area) if searching else None)
+        self._observer = method.search_observer() if searching else method.observer()
+        for picture in list(self._past)[max(len(self._past) - method.context, 0) :]:
+            self._observer.prime(picture)
+        self.confidence = {}
+
+    def _pixels(self, frame: Array | Image.Image) -> Array:
+        """A copy, as callers reuse their buffers."""
+        pixels = np.asarray(frame.convert("RGB") if isinstance(frame, Image.Image) else frame)
+        if pixels.dtype == np.uint16:
+            pixels = (pixels >> 8).astype(np.uint8)
+        if pixels.ndim == 2:
+            pixels = pixels[..., None]
+        if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((1,), (3,), (4,)) or not pixels.size:
+            raise ValueError(f"a frame is an (H, W, 3) uint8 RGB array, not {pixels.dtype} of {pixels.shape}")
+        if problem := too_large(pixels.shape[1], pixels.shape[0]):
+            raise ValueError(f"a frame of {problem}")
+        pixels = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3].copy()
+        return pixels if self._size in (None, pixels.shape[1::-1]) else cv2.resize(pixels, self._size)
+
+    def _prompts(
+        self, size: tuple[int, int], mask: Any, boxes: Any, points: Any, absent: Iterable[int], labels: Any
+    ) -> list[Prompt]:
+        own = [] if self._searching and self._discover is None else list(self.confidence)
+        named: dict[int, Prompt] = {}
+
+        def add(object_id: int, **fields: Any) -> None:
+            if not isinstance(object_id, int | np.integer) or not 0 < object_id < 2**31:
+                raise ValueError(f"an object's id is a whole number from 1, not {object_id!r}")
+            named[int(object_id)] = replace(named.get(object_id) or Prompt(int(object_id)), **fields)
+
+        if mask is not None:
+            image = self._masks.read(mask, size)
+            shown = object_ids(image)
+            if not shown and not own:
+                raise ValueError("an empty mask alone marks no object; give a mask that shows one")
+            absent = absent if shown else own
+            for object_id in shown:
+                add(object_id, mask=image == object_id)
+        for object_id, box in boxes.items() if isinstance(boxes, Mapping) else ():
+            add(object_id, box=fit_box(parse_box(box), *size))
+        if not isinstance(points, Mapping):
+            first_free = max([self._filter.next_id if own else 1, *(object_id + 1 for object_id in named)])
+            points = _numbered(_points(points, size), first_free, list(named) or own)
+        for object_id, clicks in points.items():
+            clicks = _points(clicks, size)
+            if object_id not in (*named, *own) and not any(point.inside for point in clicks):
+                raise ValueError(_ONLY_OUTSIDE)
+            add(object_id, points=clicks)
+        for object_id in absent:
+            if object_id in named:
+                raise ValueError(f"object {object_id} is both shown and absent")
+            if object_id in own:
+                add(object_id, absent=True)
+        prompts = [named[object_id] for object_id in sorted(named)] + _detections(boxes, labels, size)
+        if len(prompts) > MAX_OBJECTS:
+            raise ValueError(f"{len(prompts):,} prompts are above the limit of {MAX_OBJECTS:,} objects")
+        return prompts
+
+    def _seeded(self, picture: Any, prompts: list[Prompt]) -> list[Prompt]:
+        """The boxes and points that start objects get a first mask from the frames just before."""
+        starts = [p.mask is None and p.object_id not in (None, *self.confidence) for p in prompts]
+        if not any(starts):
+            return prompts
+        pictures = [picture, *reversed(self._past)][: self._method.seed_frames + 1]
+        others = [prompt for prompt, is_start in zip(prompts, starts, strict=True) if not is_start]
+        return others + self._method.seed(pictures, list(itertools.compress(prompts, starts)))
+
+
+def _as_list(shapes: Any) -> list[Any]:
+    """One box or point may stand in place of a list of them."""
+    single = isinstance(shapes, Point | str) or (len(shapes) > 0 and isinstance(shapes[0], Real))
+    return [shapes] if single else list(shapes)
+
+
+def _points(points: Any, size: tuple[int, int]) -> tuple[Point, ...]:
+    return tuple(fit_point(parse_point(point), *size) for point in _as_list(points))
+
+
+def _numbered(points: tuple[Point, ...], first_id: int, others: list[int]) -> dict[int, list[Point]]:
+    """Each point starts an object. "Not this" holds for those or, with none, for the `others`."""
+    outside = [point for point in points if not point.inside]
+    inside = (point for point in points if point.inside)
+    started = {object_id: [point, *outside] for object_id, point in enumerate(inside, first_id)}
+    if outside and not started and not others:
+        raise ValueError(_ONLY_OUTSIDE)
+    return started or dict.fromkeys(others if outside else (), outside)
+
+
+def _detections(boxes: Any, labels: Sequence[str] | None, size: tuple[int, int]) -> list[Prompt]:
+    listed = [] if isinstance(boxes, Mapping) else _as_list(boxes)
+    if labels is not None and len(labels) != len(listed):
+        raise ValueError("labels go with a list of boxes, one for each")
+    names = [None] * len(listed) if labels is None else [str(label) for label in labels]
+    return [
+        Prompt(None, box=fit_box(parse_box(box), *size), label=name)
+        for box, name in zip(listed, names, strict=True)
+    ]

@@ -1,1 +1,0 @@
-"""What users bring: videos, frame folders, masks and tables. Each kind enters through one reader."""

@@ -1,0 +1,1 @@
+"""Files and URLs, tables, and the limits on what is read."""

@@ -1,0 +1,1 @@
+"""What users say about objects: tables, masks, boxes and points."""

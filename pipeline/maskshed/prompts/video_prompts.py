@@ -1,0 +1,265 @@
+"""One video's prompts, checked against its frames, in the self-contained form that the store keeps."""
+
+import functools
+import hashlib
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from maskshed.errors import VideoError
+from maskshed.io import files
+from maskshed.io.limits import MAX_OBJECTS
+from maskshed.prompts.geometry import fit_box, fit_point
+from maskshed.prompts.masks import MaskReader, object_ids
+from maskshed.prompts.rows import Given, Row
+from maskshed.store.records import PROMPTS
+from maskshed.video.frames import Video
+from maskshed_stages.core import rle
+from maskshed_stages.core.records import Point, Prompt
+
+PROMPT_SCHEMA = PROMPTS.remove(PROMPTS.get_field_index("video_id"))
+
+
+class _Stored(NamedTuple):
+    """A row of `PROMPT_SCHEMA`: one mask, box, point or absence."""
+
+    frame: int
+    object_id: int | None
+    label: str | None = None
+    score: float | None = None
+    rle: str | None = None
+    x0: float | None = None
+    y0: float | None = None
+    x1: float | None = None
+    y1: float | None = None
+    x: float | None = None
+    y: float | None = None
+    inside: bool | None = None
+    absent: bool = False
+
+    @property
+    def shows_object(self) -> bool:
+        return not self.absent and self.inside is not False
+
+
+class _Placed(NamedTuple):
+    stored: _Stored
+    given: Row
+
+
+@dataclass(frozen=True, eq=False)
+class VideoPrompts:
+    table: pa.Table
+    """Of `PROMPT_SCHEMA`, in the order of frames. A detection has no `object_id`."""
+    width: int
+    height: int
+
+    @functools.cached_property
+    def frames(self) -> list[int]:
+        return np.unique(self._frame_column).tolist()
+
+    @functools.cached_property
+    def labels(self) -> dict[int, str]:
+        named = self.table.select(["object_id", "label"]).drop_null()
+        return dict(zip(*named.to_pydict().values(), strict=True))
+
+    @functools.cached_property
+    def next_id(self) -> int:
+        """Above every id that a prompt names."""
+        return max(self.table["object_id"].drop_null().unique().to_pylist(), default=0) + 1
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """The same for the same prompts, however they were saved or ordered."""
+        digest = hashlib.sha256()
+        for row in _rows_of(self.table):
+            digest.update(ascii(tuple(row._replace(score=None))).encode())
+        return digest.hexdigest()[:24]
+
+    def at(self, frame: int) -> list[Prompt]:
+        """One prompt for each object that is named on this frame, then the detections."""
+        start, stop = np.searchsorted(self._frame_column, [frame, frame + 1])
+        if start == stop:
+            return []
+        groups: dict[int, list[_Stored]] = defaultdict(list)
+        for position, row in enumerate(_rows_of(self.table.slice(start, stop - start))):
+            groups[row.object_id or -1 - position].append(row)
+        return [self._prompt(rows) for rows in groups.values()]
+
+    def _prompt(self, rows: list[_Stored]) -> Prompt:
+        object_id = rows[0].object_id
+        masks = (rle.decode(row.rle, self.height, self.width) for row in rows if row.rle)
+        boxes = ((row.x0, row.y0, row.x1, row.y1) for row in rows if row.x0 is not None)
+        return Prompt(
+            object_id,
+            mask=next(masks, None),
+            box=next(boxes, None),  # type: ignore[arg-type]
+            points=tuple(
+                Point(r.x, r.y, bool(r.inside)) for r in rows if r.x is not None and r.y is not None
+            ),
+            absent=rows[0].absent,
+            label=self.labels.get(object_id) if object_id else rows[0].label,
+        )
+
+    @functools.cached_property
+    def _frame_column(self) -> np.ndarray:
+        return self.table["frame"].to_numpy().astype(np.int64)
+
+
+def resolve(given: Given, video: Video, span: range, earlier: pa.Table | None = None) -> VideoPrompts:
+    """Read the masks, and check frames and bounds. `earlier` are stored prompts, which these add to.
+
+    Prompts outside the span are left out. Raises `VideoError`.
+    """
+    old = [] if earlier is None else list(_rows_of(earlier))
+    placed = _named(list(_place(given, video, span)), old)
+    _refuse_conflicts(placed)
+    rows = _merged(old, [row.stored for row in placed])
+    shown = {row.object_id for row in rows if row.shows_object}
+    for stored, row in placed:
+        if stored.inside is False and stored.object_id not in shown:
+            raise _error(row, f'object {stored.object_id} has only "not this" points; show where it is too')
+    rows = [row for row in rows if row.object_id in shown]
+    if not rows:
+        raise video.error(f"no prompt shows an object in frames {span.start} to {span.stop - 1}")
+    objects = {(row.frame, row.object_id or row) for row in rows}
+    frame, count = Counter(frame for frame, _ in objects).most_common(1)[0]
+    if count > MAX_OBJECTS:
+        raise video.error(f"frame {frame} has {count:,} prompts, above the limit of {MAX_OBJECTS:,} objects")
+    columns = zip(*sorted(rows, key=_order), strict=True)
+    return VideoPrompts(pa.table(list(columns), schema=PROMPT_SCHEMA), video.width, video.height)
+
+
+def _rows_of(table: pa.Table) -> Iterator[_Stored]:
+    for batch in table.select(PROMPT_SCHEMA.names).to_batches(10_000):
+        yield from map(_Stored._make, zip(*batch.to_pydict().values(), strict=True))
+
+
+def _order(row: _Stored) -> tuple[object, ...]:
+    numbers = (-1 if value is None else value for value in (row.x0, row.y0, row.x1, row.y1, row.x, row.y))
+    return row.frame, row.object_id is None, row.object_id or 0, *numbers, row.label or "", row.score or 0
+
+
+def _error(row: Row, cause: object) -> VideoError:
+    origin, cause = files.public(row.origin), str(cause)
+    return VideoError(cause if cause.startswith(origin) or origin == "--mask" else f"{origin}: {cause}")
+
+
+def _place(given: Given, video: Video, span: range) -> Iterator[_Placed]:
+    reader = MaskReader()
+    for row in given:
+        try:
+            if isinstance(row.at, str):
+                frame = video.frame_named(row.at)
+            else:
+                frame = span.start if row.at is None else video.frame_at(row.at)
+            if frame in span:
+                base = _Stored(frame, row.object_id, row.label, row.score)
+                yield from (_Placed(stored, row) for stored in _shapes(row, base, video, reader))
+        except (ValueError, VideoError) as error:
+            raise _error(row, error) from None
+
+
+def _shapes(row: Row, base: _Stored, video: Video, reader: MaskReader) -> Iterator[_Stored]:
+    if row.box is not None:
+        x0, y0, x1, y1 = fit_box(row.box, video.width, video.height, row.box_format)
+        yield base._replace(x0=x0, y0=y0, x1=x1, y1=y1)
+    if row.point is not None:
+        point = fit_point(row.point, video.width, video.height)
+        yield base._replace(x=point.x, y=point.y, inside=point.inside)
+    if row.absent:
+        yield base._replace(absent=True)
+    if row.mask is not None:
+        labels = reader.read(row.mask, (video.width, video.height))
+        ids = object_ids(labels)
+        if not ids:
+            yield base._replace(absent=True)
+        elif row.object_id is not None and len(ids) > 1:
+            if row.object_id not in ids:
+                raise ValueError(f"the mask holds several objects, but not object {row.object_id}")
+            ids = [row.object_id]
+        for object_id in ids:
+            yield base._replace(object_id=row.object_id or object_id, rle=rle.encode(labels == object_id))
+
+
+def _named(placed: list[_Placed], old: list[_Stored]) -> list[_Placed]:
+    """Give ids to the rows that need one. An absence or a "not this" with no id holds for each object."""
+    unnamed = [row for row in placed if row.stored.object_id is None and not row.given.detection]
+    named = [row for row in placed if row.stored.object_id is not None or row.given.detection]
+    named += _numbered([row for row in unnamed if row.stored.shows_object], named, old)
+    on_frame: dict[int, set[int]] = defaultdict(set)
+    for known in (row.stored for row in named if row.stored.object_id is not None):
+        on_frame[known.frame].add(known.object_id or 0)
+    everywhere = {row.object_id for row in old if row.object_id}.union(*on_frame.values())
+    for stored, row in (row for row in unnamed if not row.stored.shows_object):
+        ids = everywhere - on_frame[stored.frame] if stored.absent else on_frame[stored.frame] or everywhere
+        if not ids and not everywhere and not (stored.absent and named):
+            what = 'a "not this" point' if row.point else "an absence" if row.absent else "an empty mask"
+            raise _error(row, f"{what} alone marks no object; add a prompt that shows one")
+        named += [_Placed(stored._replace(object_id=object_id), row) for object_id in ids]
+    return named
+
+
+def _numbered(starts: list[_Placed], named: list[_Placed], old: list[_Stored]) -> list[_Placed]:
+    """Number boxes and points from 1. Beside a frame's stored prompts they are repeats, or new objects."""
+    if not starts:
+        return []
+    frame = starts[0].stored.frame
+    for stored, row in starts:
+        if stored.frame != frame:
+            raise _error(row, "points on several frames need an object column, to tell which belong together")
+    ids = {row._replace(object_id=None): row.object_id for row in old if row.frame == frame}
+    taken = {row.stored.object_id for row in named} | {row.object_id for row in old if ids}
+    free = (object_id for object_id in itertools.count(1) if object_id not in taken)
+    for stored, _ in starts:
+        ids[stored] = ids.get(stored) or next(free)
+    return [_Placed(stored._replace(object_id=ids[stored]), row) for stored, row in starts]
+
+
+def _refuse_conflicts(placed: Iterable[_Placed]) -> None:
+    """On one frame an object has at most one mask, box or absence, and an absent one has no point on it."""
+    firsts: dict[tuple[int, int], _Placed] = {}
+    labels: dict[int, _Placed] = {}
+    for row in sorted(placed, key=lambda row: row.stored.x is not None):
+        stored = row.stored
+        if stored.object_id is None or stored.inside is False:
+            continue
+        first = firsts.setdefault((stored.frame, stored.object_id), row)
+        if first.stored.absent if stored.inside else first.stored[4:] != stored[4:]:
+            raise _error(
+                row.given,
+                f"object {stored.object_id} already has a prompt on frame {stored.frame} "
+                f"({files.public(first.given.origin)}); give each object its own id",
+            )
+        if stored.score is not None or not stored.label:
+            continue  # A tracker may change its mind about a label.
+        if (other := labels.setdefault(stored.object_id, row)).stored.label != stored.label:
+            raise _error(
+                row.given,
+                f"object {stored.object_id} is {stored.label!r} here, but {other.stored.label!r} in "
+                f"{files.public(other.given.origin)}; give each object its own id",
+            )
+
+
+def _commonest_labels(rows: list[_Stored]) -> dict[int, str]:
+    counts = Counter((row.object_id, row.label) for row in rows if row.object_id and row.label)
+    return dict(sorted(counts, key=lambda pair: (counts[pair], pair)))
+
+
+def _merged(old: list[_Stored], new: list[_Stored]) -> list[_Stored]:
+    """A new mask, box or absence replaces what an object had on that frame. Points add to a box or points."""
+    replaced = {(row.frame, row.object_id) for row in new if row.object_id and row.x is None}
+    touched = {(row.frame, row.object_id) for row in new if row.object_id}
+    labels = _commonest_labels(old) | _commonest_labels(new)
+    kept = (
+        row
+        for row in old
+        if (row.frame, row.object_id) not in (touched if row.rle or row.absent else replaced)
+    )
+    rows = (row._replace(label=labels.get(row.object_id)) if row.object_id else row for row in (*kept, *new))
+    return list({row._replace(score=None): row for row in rows}.values())

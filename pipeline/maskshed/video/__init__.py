@@ -1,0 +1,1 @@
+"""Videos and frame folders: finding, indexing and decoding them, and their shots."""

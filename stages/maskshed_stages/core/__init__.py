@@ -1,0 +1,1 @@
+"""Records, the `Method` contract, RLE and the compiling of kernels."""

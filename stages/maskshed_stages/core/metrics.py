@@ -1,0 +1,53 @@
+"""How well a mask matches the true one, by the DAVIS protocol (Perazzi et al., CVPR 2016)."""
+
+import math
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from maskshed_stages.core.records import Array
+
+BOUNDARY_TOLERANCE = 0.008
+"""Boundary pixels match within this fraction of the frame's diagonal."""
+
+
+def jaccard(found: Array, truth: Array) -> float:
+    """J: intersection over union of two boolean masks. Two empty masks score 1."""
+    union = np.count_nonzero(found | truth)
+    return float(np.count_nonzero(found & truth) / union) if union else 1.0
+
+
+def boundary_f(found: Array, truth: Array, reach: int | None = None) -> float:
+    """F: the harmonic mean of the precision and recall of boundary pixels, for (H, W) boolean masks.
+
+    Masks that are crops of a frame come with that frame's `boundary_reach`.
+    """
+    x, y, width, height = cv2.boundingRect((found | truth).view(np.uint8))
+    crop = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
+    ours, theirs = _boundary(found[crop]), _boundary(truth[crop])
+    if ours is None or theirs is None:
+        return float(ours is theirs)
+    reach = reach or boundary_reach(*truth.shape)
+    precision, recall = _share_near(ours, theirs, reach), _share_near(theirs, ours, reach)
+    return 2 * precision * recall / (precision + recall) if precision + recall else 0.0
+
+
+def boundary_reach(height: int, width: int) -> int:
+    return math.ceil(BOUNDARY_TOLERANCE * math.hypot(height, width))
+
+
+def _boundary(mask: Array) -> Array | None:
+    """The (N, 2) places of the pixels that differ from their neighbour to the right, below, or both."""
+    edge = np.zeros(mask.shape, bool)
+    edge[:, :-1] = mask[:, :-1] != mask[:, 1:]
+    edge[:-1] |= mask[:-1] != mask[1:]
+    edge[:-1, :-1] |= mask[:-1, :-1] != mask[1:, 1:]
+    places = cv2.findNonZero(edge.view(np.uint8))
+    return None if places is None else places.reshape(-1, 2)
+
+
+def _share_near(places: Array, others: Array, reach: int) -> float:
+    """Dilating by a disk would take time in the fourth power of the frame's side."""
+    distances, _ = KDTree(others, balanced_tree=False).query(places, distance_upper_bound=reach + 1)
+    return float(np.mean(distances <= reach))

@@ -1,1 +1,0 @@
-"""The default method: the region filter with fitted potentials. docs/fast.md explains it."""

@@ -1,0 +1,1 @@
+"""What can be said of frames without knowing their objects: pictures, flow, regions and cuts."""

@@ -1,0 +1,1 @@
+"""Pretrained networks: their weights, their devices, MobileNet and SAM."""

@@ -1,0 +1,1 @@
+"""What the pixels show of each track: cues, the fitted networks, and masks at full size."""

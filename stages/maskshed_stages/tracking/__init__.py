@@ -1,0 +1,1 @@
+"""Tracks and their life cycle: prompts, detections, discovery, and joining two passes."""
