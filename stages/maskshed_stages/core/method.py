@@ -91,6 +91,10 @@ class Method(ABC):
     def describe(self) -> dict[str, Any]:
         """Every setting that affects results, as JSON values."""
 
+    def continues(self, stored: Mapping[str, Any]) -> bool:
+        """Whether rows stored under those described settings count as this method's own."""
+        return stored == self.describe()
+
     @abstractmethod
     def prepare(self, frame: Array) -> Any:
         """Reduce an (H, W, 3) uint8 RGB frame to the picture that later stages need: a record of arrays."""
