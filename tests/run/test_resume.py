@@ -60,9 +60,8 @@ def test_a_run_that_is_stopped_at_every_checkpoint_ends_with_the_same_rows(
 
     def save_and_stop(journal):
         save(journal)
-        at = journal.checkpoint
-        if (at.start, at.stop, at.position) not in places:
-            places.add((at.start, at.stop, at.position))
+        if journal.checkpoint.place not in places:
+            places.add(journal.checkpoint.place)
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Journal, "save", save_and_stop)

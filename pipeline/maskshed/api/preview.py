@@ -9,11 +9,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from maskshed.exports.drawing import colour_of, draw
 from maskshed.prompts.prompt_set import Given, resolve
+from maskshed.run.engine import Engine, Pass, lead_in
 from maskshed.video.opening import Video
 from maskshed.video.shots import read_marked
 from maskshed_stages.core.method import Method
 from maskshed_stages.core.records import Array, Patch, Prompt
-from maskshed_stages.tracking.join import impose
 
 _LEAST_SIDE = 600
 """Smaller frames are enlarged by a whole factor, so that the grid's numbers fit."""
@@ -47,17 +47,10 @@ def preview(video: Video, number: int, given: Given, method: Method) -> Preview:
     if not given:
         return Preview(next(video.read(number)), (), {})
     prompts = resolve(given, video, range(number, number + 1)).at(number)
-    behind, frame, ahead = _within_shot(video, number, max(method.context, method.seed_frames))
-    picture, before, after = method.prepare(frame), [*map(method.prepare, behind)], map(method.prepare, ahead)
-    nearby = max(list(after)[: method.seed_frames], before[::-1][: method.seed_frames], key=len)
-    observer = method.observer()
-    for earlier in before[max(len(before) - method.context, 0) :]:
-        observer.prime(earlier)
-    observation = observer.observe(picture)
-    beliefs = method.start().step(observation, method.seed([picture, *nearby], prompts))
-    ids = beliefs.object_ids.tolist()
-    patches = impose(ids, method.finish(picture, observation, beliefs), prompts)
-    return Preview(frame, prompts, dict(zip(ids, patches, strict=True)))
+    behind, frame, ahead = _within_shot(video, number, lead_in(method))
+    engine = Engine(Pass(method), map(method.prepare, behind))
+    segmented = engine.step(method.prepare(frame), prompts, map(method.prepare, ahead))
+    return Preview(frame, prompts, segmented.patches)
 
 
 def _within_shot(video: Video, number: int, reach: int) -> tuple[list[Array], Array, list[Array]]:

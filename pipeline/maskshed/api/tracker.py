@@ -1,7 +1,5 @@
 """Segmenting frames that are already in memory, one at a time, without Ray."""
 
-import itertools
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -15,11 +13,10 @@ from maskshed.errors import UsageError, VideoError, usage_errors
 from maskshed.io.limits import MAX_OBJECTS, too_large
 from maskshed.prompts.geometry import fit_box, fit_point, parse_box, parse_point
 from maskshed.prompts.masks import MaskReader, object_ids
+from maskshed.run.engine import Engine, Pass
 from maskshed_stages.core.method import DEFAULT_METHOD, build_method
 from maskshed_stages.core.records import Array, Point, Prompt, Search
 from maskshed_stages.core.rle import paint
-from maskshed_stages.tracking.association import Associator
-from maskshed_stages.tracking.join import impose
 
 _ONLY_OUTSIDE = 'a "not this" point alone marks no object; add a prompt that shows one'
 
@@ -52,14 +49,13 @@ class Tracker:
         self.confidence: dict[int, float] = {}
         """For each object of the last frame, hidden ones too: the expected overlap with its true mask."""
         self._size: tuple[int, int] | None = None
-        self._past: deque[Any] = deque(maxlen=max(self._method.context, self._method.seed_frames))
         self._masks = MaskReader()
         self._start(searching=self._method.can_search and self._discover is not False)
 
     @property
     def labels(self) -> dict[int, str]:
         """The labels that the current objects' detections came with."""
-        return self._filter.labels
+        return self._engine.filter.associator.labels
 
     def step(
         self,
@@ -88,26 +84,17 @@ class Tracker:
             raise UsageError(str(error)) from None
         self._size = size
         if prompts and self._searching and self._discover is None:
-            self._start(searching=False)
-        picture = self._method.prepare(pixels)
-        observation = self._observer.observe(picture)
-        beliefs = self._filter.step(observation, self._seeded(picture, prompts))
-        self._past.append(picture)
-        ids = beliefs.object_ids.tolist()
-        self.confidence = dict(zip(ids, beliefs.confidence.tolist(), strict=True))
+            self._start(searching=False, behind=self._engine.seeder.behind)
+        segmented = self._engine.step(self._method.prepare(pixels), prompts)
+        self.confidence = dict(zip(segmented.patches, segmented.beliefs.confidence.tolist(), strict=True))
         result = np.zeros(pixels.shape[:2], np.int32)
-        patches = self._method.finish(picture, observation, beliefs) if ids else []
-        for object_id, patch in zip(ids, impose(ids, patches, prompts), strict=True):
+        for object_id, patch in segmented.patches.items():
             paint(result, patch, object_id)
         return result
 
-    def _start(self, searching: bool) -> None:
-        method, self._searching = self._method, searching
-        self._filter = Associator(method, Search(self._min_area) if searching else None)
-        self._observer = method.search_observer() if searching else method.observer()
-        for picture in list(self._past)[max(len(self._past) - method.context, 0) :]:
-            self._observer.prime(picture)
-        self.confidence = {}
+    def _start(self, searching: bool, behind: Iterable[Any] = ()) -> None:
+        self._searching = searching
+        self._engine = Engine(Pass(self._method, Search(self._min_area) if searching else None), behind)
 
     def _pixels(self, frame: Array | Image.Image) -> Array:
         """A copy, as callers reuse their buffers."""
@@ -145,7 +132,8 @@ class Tracker:
         for object_id, box in boxes.items() if isinstance(boxes, Mapping) else ():
             add(object_id, box=fit_box(parse_box(box), *size))
         if not isinstance(points, Mapping):
-            first_free = max([self._filter.next_id if own else 1, *(object_id + 1 for object_id in named)])
+            next_id = self._engine.filter.associator.next_id if own else 1
+            first_free = max([next_id, *(object_id + 1 for object_id in named)])
             points = _numbered(_points(points, size), first_free, list(named) or own)
         for object_id, clicks in points.items():
             clicks = _points(clicks, size)
@@ -161,15 +149,6 @@ class Tracker:
         if len(prompts) > MAX_OBJECTS:
             raise ValueError(f"{len(prompts):,} prompts are above the limit of {MAX_OBJECTS:,} objects")
         return prompts
-
-    def _seeded(self, picture: Any, prompts: list[Prompt]) -> list[Prompt]:
-        """The boxes and points that start objects get a first mask from the frames just before."""
-        starts = [p.mask is None and p.object_id not in (None, *self.confidence) for p in prompts]
-        if not any(starts):
-            return prompts
-        pictures = [picture, *reversed(self._past)][: self._method.seed_frames + 1]
-        others = [prompt for prompt, is_start in zip(prompts, starts, strict=True) if not is_start]
-        return others + self._method.seed(pictures, list(itertools.compress(prompts, starts)))
 
 
 def _as_list(shapes: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from maskshed.run.journal import Journal, lost_checkpoint
+from maskshed.run.journal import Journal
 from maskshed.run.plan import Plan
 from maskshed.store.records import MASKS, Shot
 from maskshed.store.work import Sealed
@@ -15,7 +15,7 @@ from maskshed.store.work import Sealed
 def seal(plan: Plan, journals: Sequence[Journal]) -> Sealed:
     """Hand a video to the store. `journals` are those of all its stretches, in order."""
     checkpoints, video = [journal.checkpoint for journal in journals], plan.video
-    bounds = [shot for checkpoint in checkpoints for shot in checkpoint.shots]
+    bounds = [(shot.start, shot.stop) for checkpoint in checkpoints for shot in checkpoint.shots]
     ends_s = np.append(video.times_s[1:], video.times_s[-1] + 1 / video.fps)
     shots = [
         Shot(number, start, stop - 1, float(video.times_s[start]), float(ends_s[stop - 1]))
@@ -33,9 +33,8 @@ def seal(plan: Plan, journals: Sequence[Journal]) -> Sealed:
 
     def tables() -> Iterator[pa.Table]:
         # Checked only if the store asks for the rows: a video that is sealed already has no checkpoints.
-        if sum(stop - start for start, stop in bounds) != len(plan.span):
-            raise lost_checkpoint(plan.work)
         for journal in journals:
+            journal.check_done()
             yield from _merged(journal)
 
     masks = _numbered(tables(), np.array([start for start, _ in bounds]), plan.first_id)
@@ -48,9 +47,12 @@ def _merged(journal: Journal) -> Iterator[pa.Table]:
     held, backward = MASKS.empty_table(), np.zeros(0, bool)
     for index, piece in enumerate(pieces):
         rows = journal.rows(piece)
-        held, backward = pa.concat_tables([held, rows]), np.append(backward, np.full(len(rows), piece[2]))
+        held, backward = (
+            pa.concat_tables([held, rows]),
+            np.append(backward, np.full(len(rows), piece.backward)),
+        )
         frames = held["frame"].to_numpy()
-        whole = frames < (pieces[index + 1][0] if index + 1 < len(pieces) else np.inf)
+        whole = frames < (pieces[index + 1].first if index + 1 < len(pieces) else np.inf)
         stands = backward | ~np.isin(frames, frames[backward])
         order = np.lexsort((held["object_id"].to_numpy(), frames))
         yield held.take(order[(whole & stands)[order]])

@@ -7,10 +7,10 @@ from maskshed.errors import VideoError
 from maskshed.run.assemble import seal
 from maskshed.run.clock import Clock
 from maskshed.run.job import Job
-from maskshed.run.journal import Journal
+from maskshed.run.journal import LostWorkError
 from maskshed.run.plan import Entry, Plan, RefusalError, identity, make_plan, needs_redoing
 from maskshed.run.runner import Runner, run_here
-from maskshed.run.stretch import Stretch
+from maskshed.run.shot_range import ShotRange
 from maskshed.run.watchdog import watched
 from maskshed.store.work import Sealed
 
@@ -74,15 +74,14 @@ class Begin:
         short = len(plan.span) < 2 * tuning.stretch_frames
         if (short and self.one_of_several) or len(plan.span) <= 2 * tuning.chunk_frames:
             runner = run_here
-        stretch = Stretch(job, plan, plan.span if short else plan.span[:1], runner)
+        stretch = ShotRange(job, plan, plan.span if short else plan.span[:1], runner)
         stretch.journal.checkpoint.clock.add(clock)
         advanced = yield from _follow(stretch, plan)
-        assert stretch.journal.checkpoint.start is not None
-        if rest := plan.split(stretch.journal.checkpoint.start, tuning.stretch_frames):
+        if rest := plan.split(stretch.journal.checkpoint.place.position, tuning.stretch_frames):
             stretch.journal.save()
             yield Outcome(advanced, further=tuple(Continue(plan, starts) for starts in rest))
         else:
-            yield _sealing(plan, [stretch.journal], advanced)
+            yield _sealing(plan, [stretch], advanced)
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class Continue:
     starts: range
 
     def run(self, job: Job, runner: Runner) -> Reports:
-        stretch = Stretch(job, self.plan, self.starts, runner)
+        stretch = ShotRange(job, self.plan, self.starts, runner)
         advanced = yield from _follow(stretch, self.plan)
         stretch.journal.save()
         yield Outcome(advanced)
@@ -108,13 +107,13 @@ class Seal:
 
     def run(self, job: Job, runner: Runner) -> Reports:
         ranges = self.plan.span[:1], *self.stretches
-        yield _sealing(self.plan, [Journal(self.plan.work, starts, at_cut=False) for starts in ranges], None)
+        yield _sealing(self.plan, [ShotRange(job, self.plan, starts, runner) for starts in ranges], None)
 
 
 Order = Review | Begin | Continue | Seal
 
 
-def _follow(stretch: Stretch, plan: Plan) -> Generator[Advanced, None, Advanced]:
+def _follow(stretch: ShotRange, plan: Plan) -> Generator[Advanced, None, Advanced]:
     resumed = stretch.frames_done
 
     def report() -> Advanced:
@@ -126,10 +125,15 @@ def _follow(stretch: Stretch, plan: Plan) -> Generator[Advanced, None, Advanced]
     return report()
 
 
-def _sealing(plan: Plan, journals: list[Journal], advanced: Advanced | None) -> Outcome:
-    clock = Clock()
-    with clock.timing("store"):
-        sealed = seal(plan, journals)
+def _sealing(plan: Plan, shot_ranges: list[ShotRange], advanced: Advanced | None) -> Outcome:
+    clock, journals, sealed = Clock(), [shot_range.journal for shot_range in shot_ranges], None
+    while sealed is None:
+        try:
+            with clock.timing("store"):
+                sealed = seal(plan, journals)
+        except LostWorkError:
+            for shot_range in shot_ranges:
+                list(shot_range.run())
     for journal in journals:
         clock.add(journal.checkpoint.clock)
     return Outcome(advanced, sealed, clock=clock)

@@ -1,4 +1,4 @@
-"""A stretch's frames, read under the watchdog, with their time and damage noted in its checkpoint."""
+"""A shot range's frames, read under the watchdog, with their time and damage noted in its checkpoint."""
 
 from collections.abc import Generator, Iterable, Iterator
 
@@ -21,6 +21,9 @@ class Reader:
     def shot(self, start: int, stop: int) -> Images:
         """The numbered frames from `start` up to `stop` or the next cut."""
         self.end = start
+        return self._shot(start, stop)
+
+    def _shot(self, start: int, stop: int) -> Images:
         images: Iterator[Array]
         if self._job.choices.one_shot:
             images = self._video.read(start, stop, on_damage=self._note_damage)
