@@ -1,4 +1,4 @@
 """What a run does, with no Ray: plans, passes, checkpoints and the order of work.
 
-schedule -> orders -> plan -> shot_range (passes) -> reader -> chunks -> stages (engine) -> journal -> assemble
+schedule -> orders -> plan -> shot_range -> reader -> chunks -> stages -> engine -> journal -> assemble
 """
