@@ -4,9 +4,12 @@ A URI is an absolute path, or `s3://[KEY:SECRET@]BUCKET/KEY[?OPTION=VALUE&...]` 
 literally, as the clouds' own command lines take them.
 """
 
+import contextlib
+import errno
 import functools
 import io
 import os
+import posixpath
 import re
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
@@ -15,6 +18,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from maskshed.errors import UsageError
+from maskshed.io.buckets import RemoteFile, awaiting, open_bucket
 
 Location = str | os.PathLike[str]
 
@@ -41,11 +45,22 @@ def is_url(location: Location) -> bool:
 
 
 def public(text: Location) -> str:
-    """A URI, or a message that holds one, without its credentials."""
-    text = os.fspath(text)
+    """A URI, or a message that holds one, without its credentials, and as text that a table can hold."""
+    text = as_text(os.fspath(text))
     if "://" not in text:
         return text
     return _SECRET_OPTION.sub("", _LOGIN.sub("", text)).rstrip("?&")
+
+
+def as_text(name: str) -> str:
+    """A file's name need not be UTF-8. Each byte that is not is spelt out, as `\\xe9`."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def check_name(name: str) -> None:
+    """A name that is not text cannot be stored, so its file could not be found again."""
+    if as_text(name) != name:
+        raise OSError(errno.EILSEQ, f"the name {as_text(name)} is not UTF-8; rename it")
 
 
 def absolute(location: Location) -> str:
@@ -65,7 +80,7 @@ def path_of(uri: str) -> str:
 
 
 def name_of(uri: str) -> str:
-    return os.path.basename(path_of(uri))
+    return (posixpath if is_url(uri) else os.path).basename(path_of(uri))
 
 
 def child(uri: str, relative: str) -> str:
@@ -73,7 +88,7 @@ def child(uri: str, relative: str) -> str:
     if is_url(relative):
         return absolute(relative)
     if (url := _URL.fullmatch(uri)) and not os.path.isabs(relative):
-        return _with_key(url, os.path.normpath(f"{url['key']}/{relative}").rstrip("/"))
+        return _with_key(url, posixpath.normpath(f"{url['key']}/{relative}").rstrip("/"))
     return os.path.normpath(os.path.join(uri, os.path.expanduser(relative)))
 
 
@@ -82,7 +97,10 @@ def parent(uri: str) -> str:
 
 
 def locate(location: Location) -> tuple[fs.FileSystem, str]:
-    """The file system of a path or URL, and the path within it."""
+    """The file system of a path or URL, and the path within it.
+
+    An object store's rides out a minute of outage, also in another process that it is sent to.
+    """
     uri = absolute(location)
     if url := _URL.fullmatch(uri):
         login = quote(url["login"] or "", safe=":@%")
@@ -90,9 +108,16 @@ def locate(location: Location) -> tuple[fs.FileSystem, str]:
     return fs.LocalFileSystem(), uri
 
 
+def request(uri: str) -> contextlib.AbstractContextManager[None]:
+    """Goes around a call to the file system of `uri`, which may have to wait for an object store."""
+    return awaiting(public(uri)) if is_url(uri) else contextlib.nullcontext()
+
+
 def info(uri: str) -> fs.FileInfo:
+    check_name(path_of(uri))
     system, path = locate(uri)
-    return system.get_file_info(path)
+    with request(uri):
+        return system.get_file_info(path)
 
 
 def is_folder(uri: str) -> bool:
@@ -103,7 +128,8 @@ def entries(uri: str) -> list[Entry]:
     """What a folder holds, hidden names apart, in no order."""
     if is_url(uri):
         system, path = locate(uri)
-        listed = system.get_file_info(fs.FileSelector(path))
+        with request(uri):
+            listed = system.get_file_info(fs.FileSelector(path))
         found = [Entry(item.base_name, item.type == fs.FileType.Directory) for item in listed]
     else:
         with os.scandir(uri) as items:
@@ -115,8 +141,7 @@ def open_file(uri: str) -> BinaryIO:
     """A seekable file. An object is fetched in ranges, as they are read."""
     if not is_url(uri):
         return open(uri, "rb")
-    system, path = locate(uri)
-    return io.BufferedReader(system.open_input_file(path), _RANGE_BYTES)
+    return io.BufferedReader(RemoteFile(*locate(uri), public(uri)), _RANGE_BYTES)
 
 
 def entity_tag(uri: str) -> bytes | None:
@@ -124,15 +149,25 @@ def entity_tag(uri: str) -> bytes | None:
     if not is_url(uri):
         return None
     system, path = locate(uri)
-    with system.open_input_file(path) as file:
+    with request(uri), system.open_input_file(path) as file:
         metadata = file.metadata()
     return metadata.get("ETag") or metadata.get("crc32c")
+
+
+def is_io_error(error: Exception) -> bool:
+    """Whether bytes could not be had, which says nothing against them.
+
+    Pillow raises `OSError` for broken bytes too, with no `errno`, and a broken offset makes a seek invalid.
+    """
+    return isinstance(error, FileNotFoundError) or getattr(error, "errno", None) not in (None, errno.EINVAL)
 
 
 def cause(error: Exception) -> str:
     """Why a file could not be used, in one line with no credentials."""
     if isinstance(error, FileNotFoundError):
         return "no such file or folder"
+    if isinstance(error, RecursionError):
+        return "its brackets are nested too deeply"
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return public(text.splitlines()[0])
 
@@ -144,6 +179,7 @@ def _with_key(url: re.Match[str], key: str) -> str:
 @functools.lru_cache(maxsize=64)
 def _bucket(url: str) -> fs.FileSystem:
     try:
-        return fs.FileSystem.from_uri(url)[0]
+        with request(url):
+            return open_bucket(url)
     except (pa.ArrowException, OSError) as error:
         raise UsageError(f"{public(url)}: {cause(error)}") from None

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 listener: Callable[[], None] | None = None
-"""Called for each packet, image or block of bytes that this process reads."""
+"""Called for each packet, image or block of bytes that this process reads, and, from another thread, while
+it waits for an object store."""
 
 
 def beat() -> None:
-    if listener is not None:
-        listener()
+    if (listening := listener) is not None:
+        listening()

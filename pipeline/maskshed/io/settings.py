@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from maskshed.errors import UsageError
+from maskshed.io.files import cause
 
 
 def read_settings(file: Path | str | None, assignments: Sequence[str] = ()) -> dict[str, Any]:
@@ -26,8 +27,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path}: not valid TOML: {cause(error)}") from None
     settings = {}
     for name, value in table.items():
         if isinstance(value, dict):

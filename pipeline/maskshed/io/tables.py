@@ -151,7 +151,7 @@ def read_table(location: files.Location, expected: Collection[str]) -> Table:
             return _read_csv(uri, text, *_find_header(top, expected))
     except UnicodeDecodeError:
         problem = "the text is not UTF-8; save it as CSV UTF-8"
-    except (OSError, ValueError, csv.Error, pa.ArrowException) as error:
+    except (OSError, ValueError, RecursionError, csv.Error, pa.ArrowException) as error:
         problem = files.cause(error)
     raise UsageError(f"{files.public(uri)}: {problem}")
 

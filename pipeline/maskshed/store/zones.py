@@ -94,7 +94,7 @@ def _whole_polygons(table: Table) -> dict[int, list]:
     for position, polygon in polygons.items():
         try:
             polygons[position] = ast.literal_eval(polygon.strip()) if isinstance(polygon, str) else polygon
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             polygons[position] = []
     return polygons
 

@@ -36,8 +36,10 @@ def open_container(uri: str, probe: bool = True) -> Iterator[InputContainer]:
         options = _OPTIONS if probe or head[4:8] != b"ftyp" else _OPTIONS | {"codec_whitelist": "none"}
         try:
             container = av.open(file, "r", options=_DECODER_OPTIONS, container_options=options)
-        except (av.FFmpegError, OSError):
-            raise VideoError(f"{files.public(uri)}: {_why_unreadable(head)}") from None
+        except (av.FFmpegError, OSError) as error:
+            unread = files.is_io_error(error) and not isinstance(error, av.FFmpegError)
+            cause = files.cause(error) if unread else _why_unreadable(head)
+            raise VideoError(f"{files.public(uri)}: {cause}") from None
         yield stack.enter_context(container)
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 from maskshed.errors import VideoError
 from maskshed.io import files
 from maskshed.video.frames import OnDamage, Video
-from maskshed.video.images import is_image, read_image, stem
+from maskshed.video.images import BrokenImageError, is_image, read_image, stem
 from maskshed.video.moments import Moment
 from maskshed_stages.core.records import Array
 
@@ -58,7 +58,7 @@ class FrameFolder(Video):
 
     def _frame(self, number: int, on_damage: OnDamage) -> Array:
         for shown in range(number, 0, -1):
-            with contextlib.suppress(VideoError):
+            with contextlib.suppress(BrokenImageError):
                 return self._pixels(shown)
             if shown == number:
                 on_damage(number)
@@ -112,6 +112,8 @@ def index_folder(uri: str) -> FrameFolder:
     names = natsorted(sorted(frame_files(listed)), key=stem, alg=ns.IGNORECASE)
     if not names:
         raise VideoError(f"{files.public(uri)}: the folder holds no frames")
+    for name in names:
+        files.check_name(name)
     if clash := _same_frame(names):
         raise VideoError(f"{files.public(uri)}: {clash} name the same frame; keep one series in the folder")
     first = read_image(files.child(uri, names[0]))

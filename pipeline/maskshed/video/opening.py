@@ -15,6 +15,7 @@ def index_video(location: files.Location) -> Video:
     """Raises `VideoError`, with the cause, for what cannot be read as a video."""
     uri = files.absolute(location)
     try:
+        files.check_name(files.path_of(uri))
         return index_folder(uri) if files.is_folder(uri) else index_file(uri)
     except (av.FFmpegError, OSError) as error:
         raise VideoError(f"{files.public(uri)}: {files.cause(error)}") from None

@@ -92,11 +92,6 @@ def _is_video(name: str) -> bool:
     return short_name(name) != name
 
 
-def _as_text(name: str) -> str:
-    """Tables hold UTF-8, which a file name need not be."""
-    return os.fsencode(name).decode(errors="backslashreplace")
-
-
 @dataclass(frozen=True)
 class _Listing:
     uri: str
@@ -111,7 +106,7 @@ class _Listing:
             if files.is_folder(self.uri):
                 yield from self._walk(self.uri, "", ())
             else:
-                name = _as_text(files.name_of(self.uri))
+                name = files.as_text(files.name_of(self.uri))
                 yield Source(name, self.uri, short_name(name))
             return
         root, patterns = self.uri, list[str]()
@@ -135,7 +130,7 @@ class _Listing:
         identity = _identity(folder)
         if identity in above or (above and identity in self.excluded):
             return
-        own_id = prefix.rstrip("/") or _as_text(files.name_of(folder))
+        own_id = prefix.rstrip("/") or files.as_text(files.name_of(folder))
         try:
             entries = sorted(files.entries(folder))
         except OSError:
@@ -152,7 +147,7 @@ class _Listing:
         for name, is_folder in entries:
             rest = None if patterns is None else _after(name, patterns)
             matched = rest is None or () in rest
-            video_id = prefix + _as_text(name)
+            video_id = prefix + files.as_text(name)
             if is_folder and name.lower() not in _PASSED_OVER and (matched or rest):
                 below = None if matched else rest
                 yield from self._walk(
