@@ -98,7 +98,7 @@ def test_two_sources_never_share_an_id_but_one_may_be_given_twice(tmp_path):
 def test_the_first_video_comes_before_the_tree_is_listed(tmp_path, monkeypatch):
     touch(tmp_path, *(f"{folder}/a.mp4" for folder in range(50)))
     listed, entries = set(), files.entries
-    monkeypatch.setattr(files, "entries", lambda uri: listed.add(uri) or entries(uri))
+    monkeypatch.setattr(files, "entries", lambda uri, hidden: listed.add(uri) or entries(uri, hidden))
     assert next(iter(find_sources([tmp_path]))).video_id == "0/a.mp4"
     assert len(listed) == 2
 
@@ -181,3 +181,50 @@ def test_a_parquet_manifest(tmp_path):
 def test_a_wrong_manifest_is_refused_by_row(tmp_path, text, message):
     with pytest.raises(UsageError, match=message):
         manifest(tmp_path, text)
+
+
+def test_one_file_is_one_video_by_whatever_routes(tmp_path):
+    touch(tmp_path, "tree/day1/a.mp4", "tree/day2/b.mp4", "elsewhere/c.mp4")
+    tree = tmp_path / "tree"
+    (tree / "current").symlink_to(tree / "day2")
+    (tree / "c.mp4").symlink_to(tmp_path / "elsewhere/c.mp4")
+    assert ids(tree) == ["day1/a.mp4", "day2/b.mp4", "c.mp4"]
+    assert ids(tree / "day1", tree, tmp_path / "elsewhere") == ["a.mp4", "day2/b.mp4", "c.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "start", "end"),
+    [
+        ("start_frame,end_frame", "3,9.0", Moment(3), Moment(9)),
+        ("Start Time,End Time", "3,0:09", Moment(seconds=3), Moment(seconds=9)),
+        ("startTime,stop (s)", "1.5s,2.5", Moment(seconds=1.5), Moment(seconds=2.5)),
+        ("start_ms,frame_end", "1500,90", Moment(seconds=1.5), Moment(90)),
+        ("from,to", "3,4s", Moment(3), Moment(seconds=4)),
+        ("start,start_frame,end_time", ",3,NA", Moment(3), None),
+        ("duration,n_frames,start_date,last_modified", "3,4,2024-01-01,x", None, None),
+    ],
+)
+def test_the_columns_of_a_range(tmp_path, header, cells, start, end):
+    (source,) = manifest(tmp_path, f"source,{header}\na.mp4,{cells}")
+    assert (source.start, source.end) == (start, end)
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ("first_frame,last_frame", "first_frame seems to give a range"),
+        ("start,duration", "duration seems to give a range"),
+        ("in,out", "in seems to give a range"),
+        ("strat_frame,end", "strat_frame seems to give a range"),
+        ("start,start_time", "row 2: give only one of start, start_time"),
+    ],
+)
+def test_no_range_is_dropped_in_silence(tmp_path, header, message):
+    with pytest.raises(UsageError, match=message):
+        manifest(tmp_path, f"source,{header}\na.mp4,1,2")
+
+
+@pytest.mark.parametrize("opening", ["[", '{"source":'])
+def test_deeply_nested_json_is_refused(tmp_path, opening):
+    with pytest.raises(UsageError, match="nested too deeply"):
+        manifest(tmp_path, opening * 100_000)

@@ -270,3 +270,36 @@ def test_a_time_means_the_frame_that_is_shown_then(tmp_path):
         video.frame_at(Moment(seconds=9))
     with pytest.raises(VideoError, match="no frames from frame 3 up to frame 3"):
         video.span(Moment(3), Moment(3))
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_levels_in_16_bit_grey_are_scaled_by_the_bits_that_they_use(tmp_path, bits):
+    grey = np.array(list(numbered_frames(4)))[..., 0]
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        stream = container.add_stream("ffv1", 25, width=96, height=64, pix_fmt="gray16le")
+        for levels in grey.astype(np.uint16) << bits - 8:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(levels, "gray16le")))
+        container.mux(stream.encode())
+    frames = np.array(list(index_video(tmp_path / "a.mkv").read()))
+    assert np.abs(frames - grey[..., None].astype(int)).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "lost", "filler"),
+    [
+        ("a.avi", "mjpeg", 0, 0),
+        ("a.avi", "mjpeg", 0, 7),
+        ("a.avi", "mjpeg", 5, 0),
+        ("a.mp4", "libx264", 0, 0),
+    ],
+)
+def test_frames_after_one_that_does_not_decode_keep_their_numbers(tmp_path, name, codec, lost, filler):
+    form = "yuvj420p" if codec == "mjpeg" else None
+    path = write_video(tmp_path / name, numbered_frames(12), codec, gop=4, bframes=0, pix_fmt=form)
+    with av.open(path) as container:
+        packet = bytes(list(container.demux())[lost])
+    path.write_bytes(path.read_bytes().replace(packet, bytes([filler]) * len(packet)))
+    video, damaged = index_video(path), []
+    numbers = [number_of(frame) for frame in video.read(on_damage=damaged.append)]
+    assert f"near frame {lost} " in video.damage and damaged[0] == lost
+    assert numbers[lost + 4 :] == list(range(lost + 4, 12))

@@ -15,7 +15,8 @@ from maskshed.prompts.mask_folders import MaskFolder
 from maskshed.prompts.masks import VOID, MaskReader, object_ids
 from maskshed.store.reader import Store
 from maskshed.store.selection import ChosenVideo, Mask, select
-from maskshed.video.frame_folder import frame_numbers, last_number
+from maskshed.video.frame_folder import frame_numbers
+from maskshed.video.frames import last_number
 from maskshed_stages.core import rle
 from maskshed_stages.core.metrics import boundary_f, boundary_reach, jaccard
 from maskshed_stages.core.records import Array

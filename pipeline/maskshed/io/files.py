@@ -11,6 +11,8 @@ import io
 import os
 import posixpath
 import re
+import stat
+from collections.abc import Hashable
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
 
@@ -124,8 +126,21 @@ def is_folder(uri: str) -> bool:
     return info(uri).type == fs.FileType.Directory if is_url(uri) else os.path.isdir(uri)
 
 
-def entries(uri: str) -> list[Entry]:
-    """What a folder holds, hidden names apart, in no order."""
+def identity(uri: str) -> Hashable:
+    """The same for every route to one file or folder: through links, or in another case."""
+    if is_url(uri):
+        return path_of(uri)
+    try:
+        status = os.stat(uri)
+    except (OSError, ValueError):
+        return uri
+    # Some network drives give no file numbers, or repeat them.
+    size = None if stat.S_ISDIR(status.st_mode) else status.st_size
+    return (status.st_dev, status.st_ino, size) if status.st_ino else os.path.normcase(os.path.realpath(uri))
+
+
+def entries(uri: str, hidden: bool = False) -> list[Entry]:
+    """What a folder holds, in no order. Names that start with a dot are left out unless `hidden`."""
     if is_url(uri):
         system, path = locate(uri)
         with request(uri):
@@ -134,7 +149,7 @@ def entries(uri: str) -> list[Entry]:
     else:
         with os.scandir(uri) as items:
             found = [Entry(item.name, item.is_dir()) for item in items]
-    return [entry for entry in found if not entry.name.startswith(".")]
+    return [entry for entry in found if hidden or not entry.name.startswith(".")]
 
 
 def open_file(uri: str) -> BinaryIO:

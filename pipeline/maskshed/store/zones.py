@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from maskshed.errors import UsageError
 from maskshed.io.tables import Table, read_table
+from maskshed_stages.core.records import Array
 
 ANCHORS = ("centroid", "bottom")
-_COLUMNS = ("zone", "name", "video", "video_id", "anchor", "polygon", "x", "y")
+_COLUMNS = ("zone", "name", "video", "video_id", "anchor", "polygon", "x", "y", "part")
+_ROUNDING = 1e-9
 _SCHEMA = pa.schema(
     {
         "number": pa.int32(),
@@ -52,6 +54,27 @@ class Zone:
     def edges(self) -> list[list[float]]:
         corners = np.array(self.polygon, float)
         return np.hstack([corners, np.roll(corners, -1, axis=0)]).tolist()
+
+
+def _crosses_itself(corners: Array) -> bool:
+    """Whether two edges cross, or run along one another."""
+    starts, ends = corners, np.roll(corners, -1, axis=0)
+    for start, end in zip(starts, ends, strict=True):
+        edge = end - start
+        # Where the ends of all edges lie: across this one, and along it.
+        across, along = (
+            np.stack([(starts - start) @ axis, (ends - start) @ axis])
+            for axis in (edge[::-1] * [-1, 1], edge)
+        )
+        straddling = across[0] * across[1] < 0
+        (a0, a1), (b0, b1) = across[:, straddling], along[:, straddling]
+        meeting = (b0 * a1 - b1 * a0) / (a1 - a0)
+        margin, length = _ROUNDING * (edge @ edge), edge @ edge
+        shared = np.minimum(along.max(axis=0), length) - np.maximum(along.min(axis=0), 0)
+        overlapping = (across == 0).all(axis=0) & (shared > margin)
+        if ((meeting > margin) & (meeting < length - margin)).any() or overlapping.sum() > 1:
+            return True
+    return False
 
 
 Zones = str | os.PathLike[str] | Iterable[Zone]
@@ -100,11 +123,21 @@ def _whole_polygons(table: Table) -> dict[int, list]:
 
 
 def _corners(table: Table, keys: list[tuple]) -> dict[int, list]:
-    """By the position of each zone's first row."""
+    """By the position of each polygon's first row. One ends where it comes back to its first corner."""
     corners = np.stack([table.numbers("x"), table.numbers(table.require("y"))], axis=1)
     table.refuse(np.isnan(corners).any(axis=1), "a corner needs both x and y")
     firsts: dict[tuple, int] = {}
     polygons: dict[int, list] = {}
-    for position, key in enumerate(keys):
-        polygons.setdefault(firsts.setdefault(key, position), []).append(corners[position])
+    for position, key in enumerate(zip(keys, table.text("part").to_pylist(), strict=True)):
+        polygon = polygons.setdefault(firsts.setdefault(key, position), [])
+        polygon.append(corners[position].tolist())
+        if len(polygon) > 3 and polygon[-1] == polygon[0]:
+            del firsts[key]
+    for position, polygon in polygons.items():
+        if len(polygon) > 3 and _crosses_itself(np.array(polygon)):
+            raise table.error(
+                f"the outline of zone {keys[position][0]!r} crosses itself. Give its corners in order and, "
+                "if they are those of several polygons, number the polygons in a column called part",
+                position,
+            )
     return polygons

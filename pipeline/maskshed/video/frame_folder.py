@@ -4,33 +4,26 @@ import contextlib
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from natsort import natsorted, ns
 from PIL import Image
 
 from maskshed.errors import VideoError
 from maskshed.io import files
-from maskshed.video.frames import OnDamage, Video
-from maskshed.video.images import BrokenImageError, is_image, read_image, stem
-from maskshed.video.moments import Moment
-from maskshed_stages.core.records import Array
-
-NOMINAL_FPS = 24.0
-"""Images carry no timing. This is the rate of DAVIS."""
+from maskshed.video.frames import last_number
+from maskshed.video.image_series import Images, ImageSeries, describe
+from maskshed.video.images import is_image, read_image, stem
+from maskshed.video.tiff_stack import is_stack, is_tiff
 
 _DIGITS = re.compile(r"\d+")
-_DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "F")
 _STRAY_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FrameFolder(Video):
+class FrameFolder(ImageSeries):
     names: tuple[str, ...]
-    white: float
-    """The value that stands for white in grey images deeper than 8 bits."""
 
     def frame_name(self, number: int) -> str:
         return stem(self.names[number])
@@ -47,38 +40,12 @@ class FrameFolder(Video):
     def _number_of(self) -> Callable[[str], int | None]:
         return frame_numbers([stem(name) for name in self.names])
 
-    def _place(self, moment: Moment) -> int:
-        if moment.frame is None:
-            raise self.error(f"a folder of frames has no clock: give a frame number, not {moment}")
-        return moment.frame
-
-    def _read(self, numbers: range, backward: bool, on_damage: OnDamage) -> Iterator[Array]:
-        for number in reversed(numbers) if backward else numbers:
-            yield self._frame(number, on_damage)
-
-    def _frame(self, number: int, on_damage: OnDamage) -> Array:
-        for shown in range(number, 0, -1):
-            with contextlib.suppress(BrokenImageError):
-                return self._pixels(shown)
-            if shown == number:
-                on_damage(number)
-        return self._pixels(0)
-
-    def _pixels(self, number: int) -> Array:
-        image = read_image(files.child(self.uri, self.names[number]))
-        if image.mode in _DEEP_MODES:
-            levels = np.nan_to_num(np.asarray(image, np.float32)) * (255 / self.white)
-            image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
-        if image.mode != "RGB":
-            image = image.convert("RGBA" if image.has_transparency_data else "RGB").convert("RGB")
-        if image.size != (self.width, self.height):
-            image = image.resize((self.width, self.height), Image.Resampling.BILINEAR)
-        return np.asarray(image)
+    def _images(self) -> contextlib.AbstractContextManager[Images]:
+        return contextlib.nullcontext(functools.partial(_image, self.uri, self.names))
 
 
-def last_number(name: str) -> int | None:
-    numbers = _DIGITS.findall(name)
-    return int(numbers[-1]) if numbers else None
+def _image(uri: str, names: Sequence[str], number: int) -> Image.Image:
+    return read_image(files.child(uri, names[number]))
 
 
 def frame_numbers(stems: Sequence[str]) -> Callable[[str], int | None]:
@@ -116,16 +83,27 @@ def index_folder(uri: str) -> FrameFolder:
         files.check_name(name)
     if clash := _same_frame(names):
         raise VideoError(f"{files.public(uri)}: {clash} name the same frame; keep one series in the folder")
-    first = read_image(files.child(uri, names[0]))
-    return FrameFolder(
-        uri=uri,
-        width=first.width,
-        height=first.height,
-        fps=NOMINAL_FPS,
-        times_s=np.arange(len(names)) / NOMINAL_FPS,
-        names=tuple(names),
-        white=_white(uri, names) if first.mode in _DEEP_MODES else 65535,
-    )
+    if is_stack(files.child(uri, names[0])):
+        raise VideoError(f"{files.public(uri)}: {names[0]} is a stack of frames; name each stack as a video")
+    images = functools.partial(_image, uri, names)
+    return FrameFolder(uri=uri, names=tuple(names), **describe(images, len(names)))
+
+
+def stacks_among(folder: str, names: Iterable[str]) -> set[str]:
+    """The TIFFs that are videos by themselves. Of a series of plain frames, only the first is opened."""
+    series: dict[str, list[str]] = {}
+    for name in filter(is_tiff, names):
+        series.setdefault(_pattern(name), []).append(name)
+
+    def may_be_stack(name: str) -> bool:
+        try:
+            return is_stack(files.child(folder, f"./{name}"))
+        except VideoError:  # It fails with its cause when it is indexed, and is not passed over in silence.
+            return True
+
+    return {
+        name for alike in series.values() if may_be_stack(alike[0]) for name in alike if may_be_stack(name)
+    }
 
 
 def _pattern(name: str) -> str:
@@ -144,10 +122,3 @@ def _same_frame(names: list[str]) -> str | None:
         if first != name:
             return f"{first} and {name}"
     return None
-
-
-def _white(uri: str, names: list[str]) -> float:
-    """Cameras put 10, 12 or 14 bits into 16: take the fewest that hold the first, middle and last image."""
-    sample = (read_image(files.child(uri, names[at])) for at in (0, len(names) // 2, -1))
-    brightest = max(float(np.nanmax(np.asarray(image))) for image in sample)
-    return 2.0 ** np.ceil(np.log2(max(brightest, 1) + 1)) - 1

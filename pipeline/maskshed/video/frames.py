@@ -1,5 +1,6 @@
 """What video files and frame folders have in common: numbered, timed, upright frames."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
@@ -17,6 +18,11 @@ OnDamage = Callable[[int], None]
 
 _TIME_SLACK = 0.25
 """A time that falls short of a frame by this part of a frame's length was rounded, and means that frame."""
+
+
+def last_number(name: str) -> int | None:
+    numbers = re.findall(r"\d+", name)
+    return int(numbers[-1]) if numbers else None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,9 +71,14 @@ class Video(ABC):
         """What a frame's mask file is called, without its extension."""
         return f"{number:05d}"
 
-    @abstractmethod
     def frame_named(self, name: str) -> int:
         """The frame that a mask file of this name, without its extension, is for."""
+        number = last_number(name)
+        if number is None:
+            raise self.error(f"{name!r} holds no frame number; name masks like 00000.png")
+        if number >= self.frames:
+            raise self.error(f"there is no frame {number}; the last is {self.frames - 1}")
+        return number
 
     def frame_at(self, moment: Moment) -> int:
         number = self._place(moment)

@@ -5,7 +5,7 @@ Most files are only demuxed. Where packets and frames may not match one to one, 
 
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import av
@@ -19,6 +19,7 @@ from maskshed.io import files
 from maskshed.io.limits import too_large
 from maskshed.video import packets
 from maskshed.video.container import open_container, video_stream
+from maskshed.video.levels import white_level
 from maskshed.video.orientation import Orientation
 from maskshed.video.video_file import SeekPoints, VideoFile
 from maskshed_stages.core.records import Array
@@ -67,9 +68,13 @@ def index_file(uri: str) -> VideoFile:
         if problem := too_large(first.width, first.height):
             raise VideoError(f"{files.public(uri)}: a frame of {problem}")
         cut_off, broken = _is_cut_off(container, stream, listed), list[int]()
-        order = None if cut_off else _order_by_timestamps(container, stream, listed)
-        if order is None or order[0] != first.pts or _may_be_in_fields(stream, first):
-            order, broken = _order_by_decoding(uri, listed)
+        stamped = (
+            None if _may_be_in_fields(stream, first) else _order_by_timestamps(container, stream, listed)
+        )
+        if stamped is None or stamped[0] != first.pts or cut_off or listed.broken.any():
+            order, broken = _with_lost_frames(*_order_by_decoding(uri, listed), stamped, listed)
+        else:
+            order = stamped
         times_s = _times(container, stream, listed, order)
         if listed.broken.any() and not cut_off:
             broken = sorted({*broken, *_after_gaps(times_s, np.median(np.diff(times_s, prepend=0)))})
@@ -83,7 +88,7 @@ def index_file(uri: str) -> VideoFile:
             damage = None
         orientation = Orientation.of(first)
         aspect = _fraction(stream.sample_aspect_ratio) or Fraction(1)
-        return VideoFile(
+        video = VideoFile(
             uri=uri,
             width=first.height if orientation.transpose else first.width,
             height=first.width if orientation.transpose else first.height,
@@ -97,6 +102,8 @@ def index_file(uri: str) -> VideoFile:
             last_packet=len(listed.pts) - 1,
             seek_points=_seek_points(listed, order, broken),
         )
+    is_deep = first.format.name in ("gray16le", "gray16be")
+    return replace(video, white=white_level(video.levels, video.frames)) if is_deep else video
 
 
 def _list_packets(container: InputContainer, stream: VideoStream) -> tuple[_Packets, VideoFrame | None]:
@@ -138,8 +145,7 @@ def _order_by_timestamps(container: InputContainer, stream: VideoStream, listed:
         not (name in _ONE_FRAME_A_PACKET or decoder.codec.intra_only)
         or container.format.name in _UNSURE_FORMATS
         or (name == "mpeg4" and listed.size.min() < _EMPTY_MPEG4_BYTES)
-        or listed.broken.any()
-        or not listed.key[0]
+        or not (listed.key[0] or listed.broken[0])
         or (listed.pts == _UNKNOWN).any()
     ):
         return None
@@ -173,6 +179,22 @@ def _order_by_decoding(uri: str, listed: _Packets) -> tuple[Array, list[int]]:
                 broken.append(len(order))
             order.append(len(listed.pts) - 1 if frame.pts is None else frame.pts)
     return np.array(order), broken
+
+
+def _with_lost_frames(
+    decoded: Array, broken: list[int], stamped: Array | None, listed: _Packets
+) -> tuple[Array, list[int]]:
+    """Puts back, as broken, the frames that did not decode, so that the later ones keep their numbers.
+
+    That takes timestamps that can be trusted. Frames that lead into an open GOP are not shown, and not lost.
+    """
+    if stamped is None or not np.array_equal(stamped[(found := np.isin(stamped, decoded))], decoded):
+        return decoded, sorted({0, *broken}) if listed.broken[0] else broken
+    places = np.flatnonzero(found)
+    start = 0 if listed.broken[0] or (0 in stamped and 0 not in decoded) else places[0]
+    whole = np.delete(places, broken) - start
+    order = stamped[start : places[-1] + 1]
+    return order, np.setdiff1d(np.arange(len(order)), whole).tolist()
 
 
 def _times(container: InputContainer, stream: VideoStream, listed: _Packets, order: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A table of sources: `source`, and optionally `video_id`, `start` and `end`."""
+"""A table of sources: `source`, and optionally `video_id` and a range."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from maskshed.errors import UsageError
 from maskshed.io import files
 from maskshed.io.tables import Table, read_table
 from maskshed.video.moments import Moment, parse_moment
+from maskshed.video.ranges import read_range
 from maskshed.video.sources import VIDEO_EXTENSIONS, Source
 
 _COLUMNS = ("source", "video_id", "start", "end")
@@ -37,7 +37,8 @@ def read_manifest(location: files.Location) -> Iterable[Source]:
     """Relative sources are taken from the manifest's folder. A video's id is its file's name unless given."""
     table = read_table(location, _COLUMNS)
     table.require("source")
-    table.refuse_misspelt(_COLUMNS)
+    ranges, range_columns = read_range(table)
+    table.refuse_misspelt(_COLUMNS, range_columns)
     if not len(table.rows):
         raise table.error("the table has no rows")
     sources = table.text("source")
@@ -55,14 +56,7 @@ def read_manifest(location: files.Location) -> Iterable[Source]:
         pc.match_substring_regex(ids, r"^$|^/|(^|/)\.\.?(/|$)"), "its id is not a path below a folder"
     )
     short = pc.replace_substring_regex(ids, _EXTENSION, "")
-    rows = pa.table(
-        {
-            "source": sources,
-            "id": ids,
-            "name": short,
-            **{name: _moments(table, name) for name in ("start", "end")},
-        }
-    )
+    rows = pa.table({"source": sources, "id": ids, "name": short, **ranges})
     rows = rows.take(_without_repeats(table, rows))
     codes, first = _codes(rows["name"])
     alone = np.bincount(codes, minlength=len(first))[codes] == 1
@@ -72,16 +66,6 @@ def read_manifest(location: files.Location) -> Iterable[Source]:
 
 def _moment(text: str | None) -> Moment | None:
     return None if text is None else parse_moment(text)
-
-
-def _moments(table: Table, name: str) -> pa.ChunkedArray:
-    column = table.optional_text(name)
-    for text in column.drop_null().unique().to_pylist():
-        try:
-            parse_moment(text)
-        except UsageError as error:
-            table.refuse(pc.equal(column, text), f"{name} {error}")
-    return column
 
 
 def _codes(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:

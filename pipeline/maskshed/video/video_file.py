@@ -18,8 +18,8 @@ from av.video.stream import VideoStream
 from maskshed.io import files
 from maskshed.video import packets
 from maskshed.video.container import open_container, video_stream
-from maskshed.video.frame_folder import last_number
 from maskshed.video.frames import OnDamage, Video
+from maskshed.video.levels import eight_bits
 from maskshed.video.orientation import Orientation
 from maskshed.video.spool import reverse, spool_capacity
 from maskshed_stages.core.records import Array
@@ -77,6 +77,8 @@ class VideoFile(Video):
     last_packet: int
     """Errors in this one were judged when the file was indexed."""
     seek_points: SeekPoints
+    white: float | None = None
+    """The value that stands for white, if the video is 16-bit grey."""
     token: uuid.UUID = field(default_factory=uuid.uuid4)
     """The same in copies of one index."""
 
@@ -84,13 +86,12 @@ class VideoFile(Video):
     def keyframes(self) -> Array:
         return np.concatenate([[0], self.seek_points.frames])
 
-    def frame_named(self, name: str) -> int:
-        number = last_number(name)
-        if number is None:
-            raise self.error(f"{name!r} holds no frame number; name masks like 00000.png")
-        if number >= self.frames:
-            raise self.error(f"there is no frame {number}; the last is {self.frames - 1}")
-        return number
+    def levels(self, number: int) -> Array:
+        """A frame of a grey video as (height, width) uint16, as it is stored."""
+        start = self.seek_points.start_for(number)
+        with contextlib.closing(self._frames_from(start)) as frames:
+            frame, _ = next(itertools.islice(frames, number - start, None))
+            return frame.to_ndarray(format="gray16le")
 
     def _read(self, numbers: range, backward: bool, on_damage: OnDamage) -> Iterator[Array]:
         try:
@@ -118,9 +119,11 @@ class VideoFile(Video):
                         on_damage(number)
                     if frame.colorspace in _UNCONVERTIBLE_MATRICES:
                         frame.colorspace = _BT2020_MATRIX
-                    yield self.orientation.apply(
-                        scaler.reformat(frame, *size, "rgb24", threads=1).to_ndarray()
-                    )
+                    form = "gray16le" if self.white else "rgb24"
+                    pixels = scaler.reformat(frame, *size, form, threads=1).to_ndarray()
+                    if self.white:
+                        pixels = np.dstack([eight_bits(pixels, self.white)] * 3)
+                    yield self.orientation.apply(pixels)
         finally:
             self._release(cursor)
 
