@@ -16,8 +16,8 @@ import numpy as np
 import pyarrow as pa
 from skimage import data
 
-from maskshed.exports.davis import save_labels
 from maskshed.exports.movie import H264, Timeline, open_movie
+from maskshed.prompts.masks import save_labels
 from maskshed.store.records import Shot, VideoRecord
 from maskshed.store.rows import MaskRows
 from maskshed.store.writer import StoreWriter

@@ -12,9 +12,10 @@ import maskshed
 from maskshed.api.evaluation import Evaluation, evaluate
 from maskshed.errors import MaskshedError
 from maskshed.exports import export
-from maskshed.exports.base import explained, output_folder
-from maskshed.exports.davis import save_labels
 from maskshed.exports.movie import H264, Timeline, open_movie
+from maskshed.exports.output import drafting, output_folder
+from maskshed.prompts.masks import save_labels
+from maskshed.store.guard import Guard
 from maskshed.store.reader import Store
 from maskshed_stages.core.records import Array
 
@@ -77,9 +78,11 @@ def write_clip(clip: Clip, folder: Path) -> None:
 
 def run_demo(output: str | os.PathLike[str]) -> Demo:
     folder = output_folder(output, overwrite=None, own_file=_MARKER)
-    with explained(folder):
-        (folder / _MARKER).touch()
-        write_clip(compose_clip(), folder)
+    # An earlier run's clip and masks are the source and the prompt of a store, so they stay as they are.
+    if not any((folder / name).exists() for name in ("clip.mp4", "prompt.png", "truth")):
+        with drafting(folder, Guard()) as drafts:
+            (folder / _MARKER).touch()
+            write_clip(compose_clip(), drafts.folder)
     maskshed.segment(folder / "clip.mp4", folder / "store", mask=folder / "prompt.png", overwrite=True)
     store = Store(folder / "store")
     for cause in export(store, folder / "overlay", "overlay", overwrite=True).failures.values():

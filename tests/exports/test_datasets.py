@@ -31,7 +31,7 @@ def exported(tmp_path, videos, format, export=(), **options):
 
 
 def names_in(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("[!.]*") if path.is_file())
 
 
 def test_davis_gives_the_labels_back(tmp_path):

@@ -1,11 +1,12 @@
 import json
 import re
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 import maskshed
-from clips import moving_objects, numbered_frames, write_video
+from clips import moving_objects, numbered_frames, write_frames, write_video
 from maskshed.cli import build_app
 from maskshed.errors import UsageError
 from maskshed.report import write_report
@@ -53,3 +54,13 @@ def test_the_command_on_a_page_corrects_that_video(tmp_path, without_ray):
     assert result.exit_code == 0
     assert store.masks(where="prompted")["frame"].to_pylist() == [0, 4]
     assert store.videos()["video_id"].to_pylist() == ["day one/<b>\"x'&.mp4"]
+
+
+@pytest.mark.parametrize("size", [(2, 2), (1, 300), (300, 1), (2, 3000), (3000, 2), (16_384, 2), (3, 16_384)])
+def test_very_thin_clips_get_a_picture_and_an_overlay(tmp_path, size):
+    labels = np.ones((2, *size[::-1]), np.uint8)
+    source = write_frames(tmp_path / "a", np.stack([labels] * 3, axis=3))
+    report = write_report(
+        write_store(tmp_path / "store", {"a": labels}, source=str(source)), tmp_path / "out"
+    )
+    assert report.overlays == len(list(tmp_path.glob("out/videos/*.jpg"))) == 1

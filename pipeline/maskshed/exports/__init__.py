@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from maskshed.errors import UsageError, VideoError
-from maskshed.exports.base import Exporter, Options, explained, output_folder
+from maskshed.exports.base import Exporter, Options
+from maskshed.exports.output import drafting, output_folder
+from maskshed.store.guard import Guard
 from maskshed.store.reader import Store
 from maskshed.store.selection import Frame, select
 
@@ -45,7 +47,8 @@ def export(
     """Write the rows of `masks` for which the SQL condition `where` holds. docs/exports.md has the formats.
 
     `frames` adds the pictures to `coco` and `ytvis`, and `prores` makes `cutout` write videos. `overwrite`
-    allows an output folder that is not empty. `progress` is told how many frames are done, and of how many.
+    allows an output folder that is not empty, but never harms a source, a prompt or a store.
+    `progress` is told how many frames are done, and of how many.
     """
     if format not in FORMATS:
         raise UsageError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
@@ -64,17 +67,23 @@ def export(
             if progress:
                 progress(done, selection.frames)
 
-    with select(Store(store).folder, where) as selection:
+    store = Store(store)
+    with select(store.folder, where) as selection:
         if not selection.frames:
             raise UsageError(f"no rows match {where}" if where else "the store has no results to export")
         folder = output_folder(output, overwrite)
-        options = Options(folder, selection.labels, frames, prores, whole=where is None)
-        with explained(folder), contextlib.closing(kind(options)) as exporter:
+        with (
+            drafting(folder, Guard(store)) as drafts,
+            contextlib.closing(
+                kind(Options(drafts.folder, selection.labels, frames, prores, where is None))
+            ) as exporter,
+        ):
             for video in (video for video in selection.videos if video.span):
                 try:
                     exporter.write(replace(video, frames=counted(video.frames)))
                     videos += 1
                 except VideoError as error:
                     failures[video.record.video_id] = str(error)
+                drafts.deliver()
             exporter.finish()
     return Exported(folder, videos, done, failures)

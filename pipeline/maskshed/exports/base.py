@@ -1,4 +1,4 @@
-"""What the formats share: the exporter's shape, and where files may go."""
+"""What the formats share: the exporter's shape, and the names of its files."""
 
 import contextlib
 import json
@@ -6,13 +6,10 @@ import os
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TextIO
 
-from maskshed.errors import MaskshedError, UsageError
-from maskshed.io.files import cause, is_url, public
 from maskshed.store.selection import ChosenVideo
 
 UNLABELLED = "object"
@@ -22,6 +19,7 @@ UNLABELLED = "object"
 @dataclass(frozen=True)
 class Options:
     folder: Path
+    """Where files are drafted. They are moved to the output after each video."""
     labels: list[str | None]
     """All that occur in the store."""
     frames: bool = False
@@ -59,7 +57,7 @@ class Exporter(ABC):
         return path
 
     def json_array(self) -> "JsonArray":
-        spool = tempfile.TemporaryFile("w+", encoding="ascii", dir=self.options.folder)  # noqa: SIM115
+        spool = tempfile.TemporaryFile("w+", encoding="ascii", dir=self.options.folder.parent)  # noqa: SIM115
         return JsonArray(self.resources.enter_context(spool))
 
 
@@ -107,34 +105,3 @@ def contained(name: str) -> str:
     parts = name.replace("\\", "%5C").replace("\0", "%00").split("/")
     escaped = "/".join("%" + part if part in ("", ".", "..") else part for part in parts)
     return escaped.replace(":", "%3A") if os.name == "nt" else escaped
-
-
-def output_folder(
-    location: str | os.PathLike[str], overwrite: bool | None, own_file: str | None = None
-) -> Path:
-    """Make the folder. One that holds something is refused, unless `own_file` shows that we wrote it.
-
-    `overwrite` is None for a command with no such option.
-    """
-    if is_url(location):
-        raise UsageError(
-            f"{public(location)}: give a local folder, and copy it to the object store afterwards"
-        )
-    folder = Path(location).expanduser()
-    if folder.is_file():
-        raise UsageError(f"{folder} is a file; give a folder")
-    with explained(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        other = next((path for path in folder.iterdir() if not path.name.startswith(".")), None)
-        if other and not overwrite and not (own_file and (folder / own_file).exists()):
-            other_way = "" if overwrite is None else ", or give --overwrite"
-            raise UsageError(f"{folder} already holds {other.name}: name a new folder{other_way}")
-    return folder
-
-
-@contextlib.contextmanager
-def explained(target: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise MaskshedError(f"cannot write to {target}: {cause(error)}") from error

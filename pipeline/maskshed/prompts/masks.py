@@ -1,6 +1,8 @@
 """The one reader of masks, however they were saved."""
 
 import os
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -32,6 +34,15 @@ def davis_colour(number: int) -> int:
 
 
 _DAVIS_IDS = {davis_colour(number): number for number in range(1, _SMALL_ID)} | {davis_colour(255): VOID}
+_PALETTE = b"".join(davis_colour(number).to_bytes(3) for number in range(256))
+
+
+def save_labels(file: Path | BinaryIO, labels: Array) -> None:
+    """A PNG of object ids: uint8 with DAVIS's palette, or uint16 grey."""
+    image = Image.fromarray(labels)
+    if labels.dtype == np.uint8:
+        image.putpalette(_PALETTE)
+    image.save(file, "PNG")
 
 
 class MaskReader:

@@ -10,8 +10,9 @@ from typing import Any
 import jinja2
 
 from maskshed.errors import UsageError
-from maskshed.exports.base import explained, output_folder
+from maskshed.exports.output import drafting, output_folder
 from maskshed.report import media, pages
+from maskshed.store.guard import Guard
 from maskshed.store.reader import Store
 
 _ASSETS = ("maskshed-report.css", "table.js", "review.js")
@@ -52,13 +53,15 @@ def write_report(
     templates.filters["colour"] = pages.css_colour
 
     def write(template: str, name: str, **values: Any) -> None:
-        templates.get_template(template).stream(values).dump(str(folder / name), "utf-8")
+        templates.get_template(template).stream(values).dump(str(drafts.folder / name), "utf-8")
 
-    with explained(folder):
+    with drafting(folder, Guard(store)) as drafts:
         for asset in _ASSETS:
-            (folder / asset).write_bytes((resources.files(__name__) / "templates" / asset).read_bytes())
-        (folder / "videos").mkdir(exist_ok=True)
-        made = media.render(store, folder / "videos", to_show, to_play, progress)
+            (drafts.folder / asset).write_bytes(
+                (resources.files(__name__) / "templates" / asset).read_bytes()
+            )
+        (drafts.folder / "videos").mkdir()
+        made = media.render(store, drafts.folder / "videos", to_show, to_play, progress)
         for video_id, lanes, shots in pages.timelines(store):
             if video := rows.get(video_id):
                 context = pages.context(store, folder, video, lanes, shots, made.get(video_id, media.Media()))

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -64,7 +65,8 @@ def render(
         ((number, masks),) = video.on([pictures[video.record.video_id]])
         (pixels,) = video.source.read(number, number + 1)
         image = Image.fromarray(draw_masks(pixels, masks or ()))
-        image.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
+        scale = min(PICTURE_SIDE / max(image.size), 1)
+        image = image.resize((math.ceil(scale * image.width), math.ceil(scale * image.height)))
         image.save(stem.with_suffix(".jpg"), quality=80)
         media.picture = True
 

@@ -22,7 +22,7 @@ def command(
     overwrite: Annotated[
         bool,
         typer.Option(
-            "--overwrite", help="Write into a folder that is not empty, over files of the same name."
+            "--overwrite", help="Write over files of the same name, but for sources, prompts and stores."
         ),
     ] = False,
 ) -> None:

@@ -31,16 +31,18 @@ def command(
 ) -> None:
     """Draw a frame with a coordinate grid, and the masks that boxes or points would give."""
     from maskshed.api.preview import preview
+    from maskshed.exports.still import check_replaceable, save_picture
     from maskshed.io import files
     from maskshed.prompts.prompt_set import direct_prompts
+    from maskshed.store.guard import Guard
     from maskshed.video.moments import parse_moment
     from maskshed.video.opening import index_video
     from maskshed_stages.core.method import DEFAULT_METHOD, build_method
 
     if output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise UsageError(f"{output}: name a .png or .jpg file")
-    if mask is not None and files.absolute(mask) == files.absolute(output):
-        raise UsageError(f"{output}: the picture would replace the mask")
+    Guard(inputs=[video, mask, parameters]).check(output)
+    check_replaceable(output)
     given, moment = direct_prompts(mask, box or (), point or (), box_format=box_format), parse_moment(at)
     try:
         named = {"parameters": parameters, "weights": weights}
@@ -52,7 +54,7 @@ def command(
         raise UsageError(str(error)) from None
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        shown.picture().save(output)
+        save_picture(shown.picture(), output)
     except OSError as error:
         raise UsageError(f"{output}: {files.cause(error)}") from None
     print(
