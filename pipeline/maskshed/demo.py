@@ -9,7 +9,7 @@ import numpy as np
 from skimage import data
 
 import maskshed
-from maskshed.api.evaluation import Evaluation, evaluate
+from maskshed.api.evaluation.masks import Evaluation, evaluate_masks
 from maskshed.errors import MaskshedError
 from maskshed.exports import export
 from maskshed.exports.movie import H264, Timeline, open_movie
@@ -87,7 +87,7 @@ def run_demo(output: str | os.PathLike[str]) -> Demo:
     store = Store(folder / "store")
     for cause in export(store, folder / "overlay", "overlay", overwrite=True).failures.values():
         raise MaskshedError(cause)
-    return Demo(store, evaluate(store, folder / "truth"), folder / "overlay/clip.mp4")
+    return Demo(store, evaluate_masks(store, folder / "truth"), folder / "overlay/clip.mp4")
 
 
 def _oval(photograph: Array, centre: tuple[int, int], radii: tuple[int, int]) -> Array:

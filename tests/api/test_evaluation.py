@@ -74,10 +74,33 @@ def test_found_objects_are_merged_against_a_single_true_one(tmp_path):
     assert (clip.j_and_f, clip.matching, clip.pixel_error) == (100, "merged", 0)
 
 
-def test_void_pixels_do_not_count(tmp_path):
+def test_void_is_background_after_a_prompt_and_left_out_without_one(tmp_path):
+    """As in DAVIS's reference scorer."""
     truth = squares(5)
     truth[:, 30:40, 35:50] = 255
-    assert score(tmp_path, squares(5), truth).j_and_f == 100
+    prompted = score(tmp_path / "1", squares(5), truth)
+    assert (prompted.j, prompted.pixel_error, prompted.foreground_f) == (87.5, 0, 100)
+    assert prompted.f < 100
+    assert score(tmp_path / "2", squares(5), truth, discovered=True).j_and_f == 100
+
+
+def test_the_foreground_pools_its_pixels_over_every_frame(tmp_path):
+    found, truth = squares(4), (squares(4) > 0).astype(np.uint8)
+    truth[:, 0] = 255
+    truth[3][truth[3] == 1] = 0  # Nothing but void is left on it.
+    found[0][found[0] == 2] = 0
+    result = score(tmp_path, found, truth, discovered=True)
+    assert result.foreground_f == pytest.approx(100 * 2 * 700 / (1000 + 900))
+
+
+def test_the_correlation_includes_empty_masks(tmp_path):
+    found, truth = squares(6), squares(6)
+    found[2:4][found[2:4] == 2] = 0
+    truth[3][truth[3] == 2] = 0
+    result = score(
+        tmp_path, found, truth, confidence=lambda frame, id_: 0.1 if (frame, id_) == (2, 2) else 0.9
+    )
+    assert result.confidence_correlation == pytest.approx(1)
 
 
 def test_a_failed_video_scores_as_empty(tmp_path):

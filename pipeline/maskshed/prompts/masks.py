@@ -50,10 +50,13 @@ class MaskReader:
 
     def __init__(self) -> None:
         self._ids: dict[int, int] = {}
+        self.read_ids = self.read_only_white = False
+        """Whether the last mask had small values that can only be ids, or no value but white."""
 
     def read(self, mask: files.Location | Array | Image.Image, size: tuple[int, int] | None = None) -> Array:
         """(H, W) int32 object ids, 0 for background and `VOID`. `size` is the frame's width and height."""
         name = "the mask"
+        self.read_ids = self.read_only_white = False
         if isinstance(mask, str | os.PathLike):
             name = files.public(mask)
             mask = read_image(files.absolute(mask))
@@ -73,21 +76,39 @@ class MaskReader:
 
     def _of_image(self, image: Image.Image) -> Array:
         if image.mode == "P" and _holds_ids(image):
-            return _whites_apart(np.asarray(image), void_below=255)
+            return self._whites_apart(np.asarray(image), void_below=255)
         is_grey = image.mode in ("1", "L", "F") or image.mode.startswith("I")
         pixels = np.asarray(image if is_grey and not image.has_transparency_data else image.convert("RGBA"))
         return self._of_pixels(_whole_numbers(pixels), lossy=image.format in ("JPEG", "MPO"))
 
     def _of_pixels(self, pixels: Array, lossy: bool) -> Array:
         if pixels.ndim == 2:
-            return _of_grey(pixels, lossy)
+            return self._of_grey(pixels, lossy)
         if pixels.shape[2] in (2, 4):
             alpha, pixels = pixels[..., -1], pixels[..., :-1]
             if alpha.min() <= alpha.max() // 2:
                 return alpha > alpha.max() // 2
         if (pixels[..., 1:] == pixels[..., :1]).all():
-            return _of_grey(pixels[..., 0], lossy)
+            return self._of_grey(pixels[..., 0], lossy)
         return self._of_colours(pixels >> 8 if pixels.max() > 255 else pixels, lossy)
+
+    def _of_grey(self, pixels: Array, lossy: bool) -> Array:
+        top = int(pixels.max())
+        if top and (lossy or _is_soft(pixels, top)):
+            _refuse_photograph(
+                np.count_nonzero((pixels > top // 8) & (pixels < top - top // 8)) / pixels.size
+            )
+            return pixels > top // 2
+        return self._whites_apart(pixels, void_below=_SMALL_ID)
+
+    def _whites_apart(self, ids: Array, void_below: int) -> Array:
+        """Values are ids, apart from white, which is object 1 or, beside small ids, void."""
+        labels, top = ids.astype(np.int32), int(ids.max())
+        self.read_ids = bool(((ids > 0) & (ids < void_below)).any())
+        if top in _WHITES:
+            labels[ids == top] = VOID if self.read_ids else 1
+            self.read_only_white = not ((ids > 0) & (ids < top)).any()
+        return labels
 
     def _of_colours(self, pixels: Array, lossy: bool) -> Array:
         packed = pixels.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], np.int32)
@@ -145,22 +166,6 @@ def _whole_numbers(pixels: Array) -> Array:
     if pixels.dtype.kind == "f" and (pixels % 1).any():
         return np.where(pixels > max(pixels.max(), 1) / 2, np.uint8(255), np.uint8(0))
     return pixels if pixels.dtype.kind == "u" else pixels.astype(np.int32)
-
-
-def _of_grey(pixels: Array, lossy: bool) -> Array:
-    top = int(pixels.max())
-    if top and (lossy or _is_soft(pixels, top)):
-        _refuse_photograph(np.count_nonzero((pixels > top // 8) & (pixels < top - top // 8)) / pixels.size)
-        return pixels > top // 2
-    return _whites_apart(pixels, void_below=_SMALL_ID)
-
-
-def _whites_apart(ids: Array, void_below: int) -> Array:
-    """Values are ids, apart from white, which is object 1 or, beside small ids, void."""
-    labels, top = ids.astype(np.int32), int(ids.max())
-    if top in _WHITES:
-        labels[ids == top] = VOID if ((ids > 0) & (ids < void_below)).any() else 1
-    return labels
 
 
 def _is_soft(pixels: Array, top: int) -> bool:

@@ -1,6 +1,7 @@
-"""How well a mask matches the true one, by the DAVIS protocol (Perazzi et al., CVPR 2016)."""
+"""How well a mask matches the true one, by DAVIS (Perazzi et al., 2016) and CDnet (Goyette et al., 2012)."""
 
 import math
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -10,6 +11,27 @@ from maskshed_stages.core.records import Array
 
 BOUNDARY_TOLERANCE = 0.008
 """Boundary pixels match within this fraction of the frame's diagonal."""
+
+
+@dataclass
+class ForegroundCounts:
+    """Pixels pooled over a clip's frames, for CDnet's F-measure."""
+
+    shared: int = 0
+    found: int = 0
+    true: int = 0
+
+    def add(self, found: Array, truth: Array, counted: Array) -> None:
+        """Three boolean masks. Pixels that are not `counted` are void."""
+        found, truth = found & counted, truth & counted
+        self.shared += int(np.count_nonzero(found & truth))
+        self.found += int(np.count_nonzero(found))
+        self.true += int(np.count_nonzero(truth))
+
+    @property
+    def f_measure(self) -> float:
+        """The harmonic mean of precision and recall. Nothing found of nothing scores 1."""
+        return 2 * self.shared / (self.found + self.true) if self.found + self.true else 1.0
 
 
 def jaccard(found: Array, truth: Array) -> float:
