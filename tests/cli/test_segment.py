@@ -87,7 +87,7 @@ def test_settings_are_recorded(segment, tmp_path):
         ("videos --start 9 --end 3", "--end"),
         ("videos --cpus 0", "--cpus"),
         ("videos --add", "--add needs"),
-        ("videos --add --overwrite --mask mask.png", "one of the two"),
+        ("videos --add --afresh --mask mask.png", "one of the two"),
     ],
 )
 def test_wrong_usage_is_one_line_and_makes_no_store(segment, tmp_path, arguments, cause):

@@ -7,8 +7,12 @@ import pytest
 
 import maskshed
 from clips import moving_objects
+from maskshed.errors import UsageError
+from maskshed_stages.methods.fast import Fast
+from runs import contents
 
 FILES = Path(__file__).with_name("format_1")
+BOXES = [(17, 6, 38, 27), (58, 38, 79, 59)]
 
 
 @pytest.fixture
@@ -41,3 +45,33 @@ def test_it_opens_whole(released):
     corrected = moving_objects(12, (96, 64), objects=2).truth[8] == 1
     assert ((store.labels("prompted.mp4", 8) == 1) == corrected).all()
     assert maskshed.export(store, released / "davis", "davis").frames == 36
+
+
+def test_its_commands_find_their_videos_done(released, without_ray):
+    before = contents(released / "store")
+    maskshed.segment(released / "videos/prompted.mp4", released / "store", box=BOXES)
+    maskshed.segment(released / "videos/discovered.mp4", released / "store", overwrite=True)
+    assert contents(released / "store") == before
+
+
+def test_it_takes_corrections_and_keeps_the_one_that_it_has(released, without_ray):
+    video, store = released / "videos/prompted.mp4", released / "store"
+    maskshed.segment(video, store, box="2:57,37,79,59", add=True)
+    corrected = contents(store)
+    maskshed.segment(video, store, box=BOXES)
+    assert contents(store) == corrected
+    prompts = maskshed.segment(video, store, box=[(16, 6, 38, 27), BOXES[1]], overwrite=True).prompts()
+    assert prompts.select(["frame", "x0"]).to_pydict() == {"frame": [0, 0, 8], "x0": [16, 57, None]}
+
+
+def test_the_method_says_whether_its_videos_are_done(released, without_ray, monkeypatch):
+    video, store = released / "videos/prompted.mp4", released / "store"
+    monkeypatch.setattr(Fast, "describe", lambda _: {"parameters": "newer", "revision": "abc"})
+    monkeypatch.setattr(Fast, "continues", lambda *_: False)
+    with pytest.raises(UsageError, match="parameters was"):
+        maskshed.segment(video, store, box=BOXES)
+    monkeypatch.setattr(Fast, "continues", lambda _, stored: stored.keys() <= {"parameters", "revision"})
+    assert "newer" not in maskshed.segment(video, store, box=BOXES).video("prompted.mp4").settings
+    for frame in 3, 4:
+        maskshed.segment(video, store, point="1:5,60,not", at=frame, add=True)
+    assert maskshed.open(store).prompts()["frame"].to_pylist() == [0, 0, 3, 4, 8]

@@ -20,6 +20,7 @@ from maskshed.store.files import Folder, StoreError
 from maskshed.store.lease import Progress
 from maskshed.store.records import PROMPTS, VideoRecord
 from maskshed.store.sql import session
+from maskshed.store.work import stored_prompts
 from maskshed.store.writer import StoreWriter
 from stores import seal, squares, write_store
 
@@ -151,7 +152,7 @@ def test_the_next_run_finds_records_and_prompts(tmp_path):
     with StoreWriter(tmp_path) as writer:
         assert (writer.stored("é'\"").frames, writer.stored("a").source_fingerprint) == (4, "f")
         assert writer.stored("b") is writer.stored("") is writer.stored("ü") is None
-        assert writer.stored_prompts("a") == prompts
+        assert stored_prompts(writer.folder, writer.stored("a")) == prompts
 
 
 def test_checkpoints_last_until_the_video_is_whole_or_its_job_changes(tmp_path):

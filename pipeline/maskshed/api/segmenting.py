@@ -55,6 +55,7 @@ def segment(
     one_shot: bool = False,
     add: bool = False,
     overwrite: bool = False,
+    afresh: bool = False,
     cpus: int | None = None,
     address: str | None = None,
     on_progress: Callable[[Tally], None] | None = None,
@@ -69,10 +70,8 @@ def segment(
     A video that fails is logged and recorded in `videos`, and the others go on. `UsageError` is raised for
     wrong arguments and, once the others are done, for videos stored with other settings, prompts or bytes.
     """
-    if add and overwrite:
-        raise UsageError(
-            "--add keeps a video's stored prompts and --overwrite drops them: give one of the two"
-        )
+    if add and afresh:
+        raise UsageError("--add keeps a video's stored prompts and --afresh drops them: give one of the two")
     for name, value, least in ("--cpus", cpus, 1), ("--min-area", min_area, 0):
         if value is not None and value < least:
             raise UsageError(f"{name} must be at least {least}")
@@ -94,7 +93,8 @@ def segment(
     choices = Choices(method, settings, one_shot, min_area, read_ignore(_listed(ignore)))
     if add:
         sources, choices = as_stored(store, sources, choices)
-    job = Job(choices, _method(choices), discover or prompt_set is None, add, overwrite, tuning or Tuning())
+    discover = discover or prompt_set is None
+    job = Job(choices, _method(choices), discover, add, overwrite or afresh, tuning or Tuning(), afresh)
     _check_options(job, prompted=prompt_set is not None)
     first, last = _range(start, end)
     if prompt_set:

@@ -103,6 +103,9 @@ class RunDisplay(logging.Handler):
                 f"Cuts were found in {_count(tally.cut_short, 'prompted video')}. "
                 "An object ends with its shot: prompt each shot, or give --one-shot."
             )
+        lines += tally.notes
+        if more := tally.notes_total - len(tally.notes):
+            lines.append(f"and {more:,} more such, listed above")
         return "\n".join([*lines, f"Stored in {self._store}"])
 
 

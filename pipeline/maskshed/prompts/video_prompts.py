@@ -1,5 +1,6 @@
 """One video's prompts, checked against its frames, in the self-contained form that the store keeps."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -25,7 +26,7 @@ from maskshed_stages.core.records import Point, Prompt
 PROMPT_SCHEMA = PROMPTS.remove(PROMPTS.get_field_index("video_id"))
 
 
-class _Stored(NamedTuple):
+class StoredPrompt(NamedTuple):
     """A row of `PROMPT_SCHEMA`: one mask, box, point or absence."""
 
     frame: int
@@ -48,7 +49,7 @@ class _Stored(NamedTuple):
 
 
 class _Placed(NamedTuple):
-    stored: _Stored
+    stored: StoredPrompt
     given: Row
 
 
@@ -75,23 +76,19 @@ class VideoPrompts:
 
     @functools.cached_property
     def digest(self) -> str:
-        """The same for the same prompts, however they were saved or ordered."""
-        digest = hashlib.sha256()
-        for row in _rows_of(self.table):
-            digest.update(ascii(tuple(row._replace(score=None))).encode())
-        return digest.hexdigest()[:24]
+        return digest_of(rows_of(self.table))
 
     def at(self, frame: int) -> list[Prompt]:
         """One prompt for each object that is named on this frame, then the detections."""
         start, stop = np.searchsorted(self._frame_column, [frame, frame + 1])
         if start == stop:
             return []
-        groups: dict[int, list[_Stored]] = defaultdict(list)
-        for position, row in enumerate(_rows_of(self.table.slice(start, stop - start))):
+        groups: dict[int, list[StoredPrompt]] = defaultdict(list)
+        for position, row in enumerate(rows_of(self.table.slice(start, stop - start))):
             groups[row.object_id or -1 - position].append(row)
         return [self._prompt(rows) for rows in groups.values()]
 
-    def _prompt(self, rows: list[_Stored]) -> Prompt:
+    def _prompt(self, rows: list[StoredPrompt]) -> Prompt:
         object_id = rows[0].object_id
         masks = (rle.decode(row.rle, self.height, self.width) for row in rows if row.rle)
         boxes = ((row.x0, row.y0, row.x1, row.y1) for row in rows if row.x0 is not None)
@@ -116,31 +113,79 @@ def resolve(given: Given, video: Video, span: range, earlier: pa.Table | None = 
 
     Prompts outside the span are left out. Raises `VideoError`.
     """
-    old = [] if earlier is None else list(_rows_of(earlier))
+    rows = checked_rows(given, video, span, [] if earlier is None else list(rows_of(earlier)))
+    prompts = in_effect(rows, video, span)
+    assert prompts is not None
+    return prompts
+
+
+def checked_rows(given: Given, video: Video, span: range, old: list[StoredPrompt]) -> list[StoredPrompt]:
+    """The rows of `old` with the given prompts added, in order. Raises `VideoError`."""
     placed = _named(list(_place(given, video, span)), old)
     _refuse_conflicts(placed)
-    rows = _merged(old, [row.stored for row in placed])
-    shown = {row.object_id for row in rows if row.shows_object}
+    rows = merged(old, [row.stored for row in placed])
+    shown = _shown(rows, span)
     for stored, row in placed:
         if stored.inside is False and stored.object_id not in shown:
             raise _error(row, f'object {stored.object_id} has only "not this" points; show where it is too')
-    rows = [row for row in rows if row.object_id in shown]
-    if not rows:
+    if not shown:
         raise video.error(f"no prompt shows an object in frames {span.start} to {span.stop - 1}")
+    known = shown | {row.object_id for row in old}
+    return list(rows_of(table_of(in_order(row for row in rows if row.object_id in known))))
+
+
+def in_effect(rows: list[StoredPrompt], video: Video, span: range) -> VideoPrompts | None:
+    """The prompts within the span, of the objects that one of them shows. Raises `VideoError`."""
+    shown = _shown(rows, span)
+    rows = [row for row in rows if row.frame in span and row.object_id in shown]
+    if not rows:
+        return None
     objects = {(row.frame, row.object_id or row) for row in rows}
     frame, count = Counter(frame for frame, _ in objects).most_common(1)[0]
     if count > MAX_OBJECTS:
         raise video.error(f"frame {frame} has {count:,} prompts, above the limit of {MAX_OBJECTS:,} objects")
-    columns = zip(*sorted(rows, key=_order), strict=True)
-    return VideoPrompts(pa.table(list(columns), schema=PROMPT_SCHEMA), video.width, video.height)
+    return VideoPrompts(table_of(in_order(rows)), video.width, video.height)
 
 
-def _rows_of(table: pa.Table) -> Iterator[_Stored]:
+def objects_outside(given: Given, video: Video, span: range) -> set[int | str]:
+    """The objects that prompts show outside the span, by id or else by where the prompt is written."""
+    reader, found = MaskReader(), set[int | str]()
+    for row in given:
+        with contextlib.suppress(ValueError, VideoError):  # A prompt that is left out need not be valid.
+            if not row.detection and (frame := _frame_of(row, video, span)) not in span:
+                shapes = _shapes(row, StoredPrompt(frame, row.object_id), video, reader)
+                found.update(s.object_id or files.public(row.origin) for s in shapes if s.shows_object)
+    return found
+
+
+def digest_of(rows: Iterable[StoredPrompt]) -> str:
+    """The same for the same prompts, however they were saved or ordered."""
+    digest = hashlib.sha256()
+    for row in in_order(rows):
+        digest.update(ascii(tuple(row._replace(score=None))).encode())
+    return digest.hexdigest()[:24]
+
+
+def rows_of(table: pa.Table) -> Iterator[StoredPrompt]:
     for batch in table.select(PROMPT_SCHEMA.names).to_batches(10_000):
-        yield from map(_Stored._make, zip(*batch.to_pydict().values(), strict=True))
+        yield from map(StoredPrompt._make, zip(*batch.to_pydict().values(), strict=True))
 
 
-def _order(row: _Stored) -> tuple[object, ...]:
+def table_of(rows: list[StoredPrompt]) -> pa.Table:
+    return (
+        pa.table(list(zip(*rows, strict=True)), schema=PROMPT_SCHEMA) if rows else PROMPT_SCHEMA.empty_table()
+    )
+
+
+def in_order(rows: Iterable[StoredPrompt]) -> list[StoredPrompt]:
+    return sorted(rows, key=_order)
+
+
+def _shown(rows: list[StoredPrompt], span: range) -> set[int | None]:
+    return {row.object_id for row in rows if row.shows_object and row.frame in span}
+
+
+def _order(row: StoredPrompt) -> tuple[object, ...]:
     numbers = (-1 if value is None else value for value in (row.x0, row.y0, row.x1, row.y1, row.x, row.y))
     return row.frame, row.object_id is None, row.object_id or 0, *numbers, row.label or "", row.score or 0
 
@@ -150,22 +195,24 @@ def _error(row: Row, cause: object) -> VideoError:
     return VideoError(cause if cause.startswith(origin) or origin == "--mask" else f"{origin}: {cause}")
 
 
+def _frame_of(row: Row, video: Video, span: range) -> int:
+    if isinstance(row.at, str):
+        return video.frame_named(row.at)
+    return span.start if row.at is None else video.frame_at(row.at)
+
+
 def _place(given: Given, video: Video, span: range) -> Iterator[_Placed]:
     reader = MaskReader()
     for row in given:
         try:
-            if isinstance(row.at, str):
-                frame = video.frame_named(row.at)
-            else:
-                frame = span.start if row.at is None else video.frame_at(row.at)
-            if frame in span:
-                base = _Stored(frame, row.object_id, row.label, row.score)
+            if (frame := _frame_of(row, video, span)) in span:
+                base = StoredPrompt(frame, row.object_id, row.label, row.score)
                 yield from (_Placed(stored, row) for stored in _shapes(row, base, video, reader))
         except (ValueError, VideoError) as error:
             raise _error(row, error) from None
 
 
-def _shapes(row: Row, base: _Stored, video: Video, reader: MaskReader) -> Iterator[_Stored]:
+def _shapes(row: Row, base: StoredPrompt, video: Video, reader: MaskReader) -> Iterator[StoredPrompt]:
     if row.box is not None:
         x0, y0, x1, y1 = fit_box(row.box, video.width, video.height, row.box_format)
         yield base._replace(x0=x0, y0=y0, x1=x1, y1=y1)
@@ -187,7 +234,7 @@ def _shapes(row: Row, base: _Stored, video: Video, reader: MaskReader) -> Iterat
             yield base._replace(object_id=row.object_id or object_id, rle=rle.encode(labels == object_id))
 
 
-def _named(placed: list[_Placed], old: list[_Stored]) -> list[_Placed]:
+def _named(placed: list[_Placed], old: list[StoredPrompt]) -> list[_Placed]:
     """Give ids to the rows that need one. An absence or a "not this" with no id holds for each object."""
     unnamed = [row for row in placed if row.stored.object_id is None and not row.given.detection]
     named = [row for row in placed if row.stored.object_id is not None or row.given.detection]
@@ -205,7 +252,7 @@ def _named(placed: list[_Placed], old: list[_Stored]) -> list[_Placed]:
     return named
 
 
-def _numbered(starts: list[_Placed], named: list[_Placed], old: list[_Stored]) -> list[_Placed]:
+def _numbered(starts: list[_Placed], named: list[_Placed], old: list[StoredPrompt]) -> list[_Placed]:
     """Number boxes and points from 1. Beside a frame's stored prompts they are repeats, or new objects."""
     if not starts:
         return []
@@ -246,12 +293,12 @@ def _refuse_conflicts(placed: Iterable[_Placed]) -> None:
             )
 
 
-def _commonest_labels(rows: list[_Stored]) -> dict[int, str]:
+def _commonest_labels(rows: list[StoredPrompt]) -> dict[int, str]:
     counts = Counter((row.object_id, row.label) for row in rows if row.object_id and row.label)
     return dict(sorted(counts, key=lambda pair: (counts[pair], pair)))
 
 
-def _merged(old: list[_Stored], new: list[_Stored]) -> list[_Stored]:
+def merged(old: list[StoredPrompt], new: list[StoredPrompt]) -> list[StoredPrompt]:
     """A new mask, box or absence replaces what an object had on that frame. Points add to a box or points."""
     replaced = {(row.frame, row.object_id) for row in new if row.object_id and row.x is None}
     touched = {(row.frame, row.object_id) for row in new if row.object_id}

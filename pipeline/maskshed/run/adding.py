@@ -9,10 +9,10 @@ from typing import Any
 from maskshed.errors import UsageError
 from maskshed.io.files import Location, public
 from maskshed.run.job import Choices
+from maskshed.run.routes import is_route, place_of
 from maskshed.store.files import Folder
 from maskshed.store.layout import is_store
 from maskshed.store.reader import Store
-from maskshed.store.records import SEGMENTED
 from maskshed.video.moments import parse_moment
 from maskshed.video.sources import Source
 
@@ -23,13 +23,19 @@ def as_stored(store: Location, sources: Iterable[Source], choices: Choices) -> t
     by_id: dict[str, list[dict[str, Any]]] = {}
     if is_store(Folder.at(store)):
         columns = ["video_id", "source", "method", "settings"]
-        for row in Store(store).videos(where=f"status in {SEGMENTED}", columns=columns).to_pylist():
-            by_source[row["source"]].append(row)
+        for row in (
+            Store(store)
+            .videos(where="file IS NOT NULL AND settings IS NOT NULL", columns=columns)
+            .to_pylist()
+        ):
+            by_source[place_of(row["source"])].append(row)
             by_id[row["video_id"]] = [row]
     found, inherited = [], None
     for source in sources:
-        rows = by_source.get(public(source.uri)) or by_id.get(source.video_id, [])  # It may have moved.
+        rows = by_source.get(place_of(source.uri)) or by_id.get(source.video_id, [])  # It may have moved.
         rows = [row for row in rows if row["video_id"] == source.video_id] or rows
+        if source.video_id not in by_id and not is_route(source.video_id, source.uri):
+            rows = []  # A manifest gives the file a new id, so it is a new video.
         if len(rows) > 1:
             ids = ", ".join(row["video_id"] for row in rows)
             raise UsageError(f"{public(source.uri)} is stored as {ids}; name one with a manifest's video_id")
@@ -40,6 +46,6 @@ def as_stored(store: Location, sources: Iterable[Source], choices: Choices) -> t
             )
             video_id = rows[0]["video_id"]
             source = replace(source, video_id=video_id, start=source.start or start, end=source.end or end)
-            inherited = inherited or choices.completed_by(rows[0]["method"], settings)
+            inherited = inherited or choices.completed_by(rows[0]["method"], rows[0]["settings"])
         found.append(source)
     return found, inherited or choices

@@ -38,7 +38,7 @@ def seal(plan: Plan, journals: Sequence[Journal]) -> Sealed:
             yield from _merged(journal)
 
     masks = _numbered(tables(), np.array([start for start, _ in bounds]), plan.first_id)
-    return plan.work.seal(record, shots, plan.prompts.table if plan.prompts else None, masks)
+    return plan.work.seal(record, shots, plan.stored_prompts, masks)
 
 
 def _merged(journal: Journal) -> Iterator[pa.Table]:

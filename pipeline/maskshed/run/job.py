@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from maskshed.errors import usage_errors
 from maskshed.run.ignore import Ignore
 from maskshed.video.moments import Moment
 from maskshed.video.sources import Source
-from maskshed_stages.core.method import DEFAULT_METHOD, Method
+from maskshed_stages.core.method import DEFAULT_METHOD, Method, build_method
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,14 @@ class Choices:
     min_area: int | None = None
     ignore: Ignore = field(default_factory=Ignore)
 
-    def completed_by(self, method: str, stored: dict[str, Any]) -> "Choices":
-        """With a stored video's choices where these make none. Files are stored as digests, so not those."""
+    def completed_by(self, method: str, stored_settings: str) -> "Choices":
+        """With a stored video's choices where these make none."""
         if self.method not in (None, method):
             return self
-        settings = {name: value for name, value in stored.items() if name not in (*_OPTIONS, "parameters")}
+        described, stored = split_settings(stored_settings)
+        with usage_errors():
+            names = _stored_as_set(build_method(method, self.settings))
+        settings = {name: value for name, value in described.items() if name in names}
         boxes = tuple(tuple(box) for box in stored.get("ignore", ()) if isinstance(box, list))
         return Choices(
             method,
@@ -57,6 +61,13 @@ class Choices:
 _OPTIONS = "start", "end", "one_shot", "min_area", "ignore"
 
 
+def split_settings(settings: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The `settings` of a video's row, as the method's description and the options."""
+    described = json.loads(settings or "{}")
+    options = {name: described.pop(name) for name in _OPTIONS if name in described}
+    return described, options
+
+
 @dataclass(frozen=True)
 class Job:
     choices: Choices
@@ -65,6 +76,8 @@ class Job:
     add: bool
     overwrite: bool
     tuning: Tuning
+    afresh: bool = False
+    """Nothing that is stored carries over. It comes with `overwrite`."""
 
     @property
     def method_name(self) -> str:
@@ -77,6 +90,12 @@ class Job:
         named = zip(_OPTIONS, (*options, choices.ignore.describe() or None), strict=True)
         given = {name: value for name, value in named if value is not None}
         return json.dumps(self.method.describe() | given, sort_keys=True)
+
+
+def _stored_as_set(method: Method) -> set[str]:
+    """The settings that a row holds as they are given. A file's digest or a model's revision is none."""
+    settings = method.settings.model_dump(mode="json")
+    return {name for name, value in method.describe().items() if name in settings and settings[name] == value}
 
 
 def _typed(moment: Moment | None) -> int | str | None:

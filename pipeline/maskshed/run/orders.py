@@ -8,7 +8,8 @@ from maskshed.run.assemble import seal
 from maskshed.run.clock import Clock
 from maskshed.run.job import Job
 from maskshed.run.journal import LostWorkError
-from maskshed.run.plan import Entry, Plan, RefusalError, identity, make_plan, needs_redoing
+from maskshed.run.plan import Entry, Plan, identity, make_plan
+from maskshed.run.review import Keep, Redo, RefusalError, review
 from maskshed.run.runner import Runner, run_here
 from maskshed.run.shot_range import ShotRange
 from maskshed.run.watchdog import watched
@@ -33,9 +34,11 @@ class Outcome:
     """The video, if it is whole."""
     further: tuple["Continue", ...] = ()
     """The rest of a video whose first shot is done."""
-    verdicts: tuple[bool | str, ...] = ()
+    verdicts: tuple[Keep | Redo | str, ...] = ()
     """For each reviewed video, whether to do it again, or why it is refused."""
     clock: Clock = field(default_factory=Clock)
+    notes: tuple[str, ...] = ()
+    """What the summary should say of a video that is whole."""
 
 
 Reports = Iterator[Advanced | Outcome]
@@ -48,11 +51,11 @@ class Review:
     entries: tuple[Entry, ...]
 
     def run(self, job: Job, runner: Runner) -> Reports:
-        verdicts: list[bool | str] = []
+        verdicts: list[Keep | Redo | str] = []
         for entry in self.entries:
             try:
                 with watched(job.tuning.stall_s):
-                    verdicts.append(needs_redoing(job, entry))
+                    verdicts.append(review(job, entry))
             except (RefusalError, VideoError) as error:
                 verdicts.append(str(error))
         yield Outcome(verdicts=tuple(verdicts))
@@ -81,7 +84,7 @@ class Begin:
             stretch.journal.save()
             yield Outcome(advanced, further=tuple(Continue(plan, starts) for starts in rest))
         else:
-            yield _sealing(plan, [stretch], advanced)
+            yield _sealing(job, plan, [stretch], advanced)
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ class Seal:
 
     def run(self, job: Job, runner: Runner) -> Reports:
         ranges = self.plan.span[:1], *self.stretches
-        yield _sealing(self.plan, [ShotRange(job, self.plan, starts, runner) for starts in ranges], None)
+        yield _sealing(job, self.plan, [ShotRange(job, self.plan, starts, runner) for starts in ranges], None)
 
 
 Order = Review | Begin | Continue | Seal
@@ -125,9 +128,11 @@ def _follow(stretch: ShotRange, plan: Plan) -> Generator[Advanced, None, Advance
     return report()
 
 
-def _sealing(plan: Plan, shot_ranges: list[ShotRange], advanced: Advanced | None) -> Outcome:
+def _sealing(job: Job, plan: Plan, shot_ranges: list[ShotRange], advanced: Advanced | None) -> Outcome:
     clock, journals, sealed = Clock(), [shot_range.journal for shot_range in shot_ranges], None
     while sealed is None:
+        with watched(job.tuning.stall_s):
+            plan.check_source()
         try:
             with clock.timing("store"):
                 sealed = seal(plan, journals)
@@ -136,4 +141,9 @@ def _sealing(plan: Plan, shot_ranges: list[ShotRange], advanced: Advanced | None
                 list(shot_range.run())
     for journal in journals:
         clock.add(journal.checkpoint.clock)
-    return Outcome(advanced, sealed, clock=clock)
+    unseen = (
+        f"object {object_id} has no mask{f' in shot {shot}' * (len(sealed.shots) > 1)}, "
+        "so it is not in tracks; give it a box or a mask"
+        for shot, object_id in sealed.unseen
+    )
+    return Outcome(advanced, sealed, clock=clock, notes=(*plan.notes, *unseen))

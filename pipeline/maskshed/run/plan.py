@@ -1,18 +1,22 @@
-"""From a source and its prompts to what the passes need, and whether a stored video is to be done again."""
+"""From a source and its prompts to what the passes need."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
 import pyarrow as pa
+from natsort import natsorted
 
 from maskshed.io.files import public
-from maskshed.prompts.prompt_set import Given, VideoPrompts, resolve
+from maskshed.prompts.corrections import PromptLayers
+from maskshed.prompts.rows import Given
+from maskshed.prompts.video_prompts import VideoPrompts, checked_rows, in_effect, objects_outside
 from maskshed.run.job import Job
-from maskshed.store.records import Status, VideoRecord
+from maskshed.store.records import SEGMENTED, Status, VideoRecord
 from maskshed.store.work import VideoWork
-from maskshed.video.fingerprints import fingerprint, unchanged
+from maskshed.video.fingerprints import fingerprint, stamp, unchanged
 from maskshed.video.frame_folder import FrameFolder
 from maskshed.video.opening import Video, index_video
 from maskshed.video.sources import Source
@@ -23,10 +27,7 @@ KEYFRAME_MARGIN = 16
 """Finding a cut takes some frames before it, so a stretch starts this far past a keyframe."""
 
 _VERSION = version("maskshed")
-
-
-class RefusalError(Exception):
-    """A video is stored, and not as this run would store it."""
+_REPLACED = "it changed while it was being segmented; give the same command again"
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,14 @@ class Entry:
     source: Source
     given: Given | None
     stored: VideoRecord | None
-    """Its row, if the store holds results for it."""
+    """Its row, if the store holds results for it or has lost them."""
     work: VideoWork
-    earlier: pa.Table | None = None
-    """The stored prompts, if the given ones add to them."""
+    earlier: PromptLayers | None = None
+    """The stored prompts, if they carry over."""
+
+    @property
+    def is_lost(self) -> bool:
+        return self.stored is not None and self.stored.status not in SEGMENTED
 
     @property
     def has_moved(self) -> bool:
@@ -67,6 +72,16 @@ class Plan:
     """Objects that no prompt names are numbered from here."""
     record: VideoRecord
     work: VideoWork
+    stored_prompts: pa.Table
+    """With the corrections that have no effect in this run."""
+    notes: tuple[str, ...]
+    """What the user should know of how the prompts were taken."""
+
+    def check_source(self) -> None:
+        """Raises `VideoError`, and drops the checkpoints, if the frames may have come from two files."""
+        if not unchanged(self.video.uri, self.record.source_fingerprint or ""):
+            self.work.discard()
+            raise self.video.error(_REPLACED)
 
     def split(self, start: int, least: int) -> list[range]:
         """The frames from `start` on, cut where seeking is cheap into ranges of at least `least`."""
@@ -81,7 +96,13 @@ class Plan:
 
 def make_plan(job: Job, entry: Entry) -> Plan:
     """Index a video and check its prompts. Raises `VideoError`."""
-    video, span, prompts = _scan(entry)
+    before = stamp(entry.source.uri)
+    video = index_video(entry.source.uri)
+    span = video.span(entry.source.start, entry.source.end)
+    layers = layered_prompts(job, entry, video)
+    prompts = in_effect(layers.rows, video, span)
+    if not (source_fingerprint := fingerprint(video.uri)).startswith(before):
+        raise video.error(_REPLACED)
     record = replace(
         entry.record(job, "done"),
         frames=len(span),
@@ -93,12 +114,23 @@ def make_plan(job: Job, entry: Entry) -> Plan:
         frame_names=list(map(video.frame_name, range(video.frames)))
         if isinstance(video, FrameFolder)
         else None,
-        source_fingerprint=fingerprint(video.uri),
-        prompts_fingerprint=prompts.digest if prompts else None,
+        source_fingerprint=source_fingerprint,
+        prompts_fingerprint=layers.fingerprint,
     )
     first_id, choices = prompts.next_id if prompts else 1, job.choices
     search = Search(choices.min_area, choices.ignore.over(video), first_id) if record.discovered else None
-    return Plan(video, span, prompts, search, first_id, record, entry.work)
+    notes = tuple(_notes(job, entry, video, span, layers))
+    return Plan(video, span, prompts, search, first_id, record, entry.work, layers.table, notes)
+
+
+def layered_prompts(job: Job, entry: Entry, video: Video | None) -> PromptLayers:
+    """The prompts that this run would store. `video` is needed if any are given."""
+    earlier = entry.earlier if job.add else None
+    rows = earlier.rows if earlier else []
+    if entry.given is not None:
+        assert video is not None
+        rows = checked_rows(entry.given, video, video.span(entry.source.start, entry.source.end), rows)
+    return earlier.corrected(rows) if earlier else (entry.earlier or PromptLayers()).rebased(rows)
 
 
 def identity(record: VideoRecord) -> str:
@@ -107,40 +139,12 @@ def identity(record: VideoRecord) -> str:
     return json.dumps([_VERSION, *made_of, record.discovered])
 
 
-def needs_redoing(job: Job, entry: Entry) -> bool:
-    """Whether a stored video is to be done again. Raises `RefusalError` if that takes the user's word."""
-    stored, wanted = entry.stored, entry.record(job, "done")
-    assert stored is not None
-    differences = _other_settings(stored, wanted)
-    if not unchanged(entry.source.uri, stored.source_fingerprint or "", trust_stamp=not entry.has_moved):
-        fingerprint(entry.source.uri)  # A file that cannot be read fails here, with its cause.
-        if entry.has_moved:
-            raise RefusalError(
-                f"its id is taken by {stored.source}; use another store, or a manifest's video_id"
-            )
-        differences.append("the source's bytes have changed")
-    if not differences:
-        prompts = _scan(entry)[2] if entry.given else None
-        if (prompts.digest if prompts else None) == stored.prompts_fingerprint:
-            return False
-        if job.add:
-            return True
-        differences.append("it is stored with other prompts, which --add adds to")
-    if not job.overwrite:
-        raise RefusalError(f"{'; '.join(differences)}; --overwrite replaces it")
-    return True
-
-
-def _scan(entry: Entry) -> tuple[Video, range, VideoPrompts | None]:
-    video = index_video(entry.source.uri)
-    span = video.span(entry.source.start, entry.source.end)
-    return video, span, None if entry.given is None else resolve(entry.given, video, span, entry.earlier)
-
-
-def _other_settings(stored: VideoRecord, wanted: VideoRecord) -> list[str]:
-    if stored.method != wanted.method:
-        return [f"it is stored with method {stored.method}"]
-    old, new = (json.loads(r.settings or "{}") | {"discover": r.discovered} for r in (stored, wanted))
-    names = sorted(name for name in old | new if old.get(name) != new.get(name))
-    changes = ", ".join(f"{name} was {json.dumps(old.get(name))}" for name in names)
-    return [f"it is stored with other settings ({changes})"] if names else []
+def _notes(job: Job, entry: Entry, video: Video, span: range, layers: PromptLayers) -> Iterator[str]:
+    shown = [row for row in layers.rows if row.object_id and row.shows_object]
+    inside = {row.object_id for row in shown if row.frame in span}
+    prompted = objects_outside(entry.given or (), video, span).union(row.object_id or 0 for row in shown)
+    for name in natsorted(prompted - inside):
+        what = f"object {name}" if isinstance(name, int) else f"the object of {name}"
+        yield f"{what} is left out, as no prompt shows it in frames {span.start} to {span.stop - 1}"
+    if layers.corrections and not job.add:
+        yield "its corrections were kept; --afresh drops them"

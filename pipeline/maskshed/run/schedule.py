@@ -3,6 +3,7 @@
 It holds only the videos that are at work, and its load follows the number of orders, not of frames.
 """
 
+import functools
 import itertools
 import logging
 from collections import deque
@@ -14,9 +15,11 @@ from maskshed.prompts.prompt_set import PromptSet
 from maskshed.run.job import Job
 from maskshed.run.orders import Advanced, Begin, Order, Outcome, Review, Seal
 from maskshed.run.plan import Entry
+from maskshed.run.review import KEEP_BOTH, Keep, Redo
+from maskshed.run.routes import Routes
 from maskshed.run.tally import Tally
 from maskshed.store.lease import Progress
-from maskshed.store.records import SEGMENTED
+from maskshed.store.records import VideoRecord
 from maskshed.store.work import Sealed
 from maskshed.store.writer import StoreWriter
 from maskshed.video.sources import Source
@@ -24,7 +27,7 @@ from maskshed.video.sources import Source
 ATTEMPTS = 3
 """An order is given up when it has failed this often with no checkpoint in between."""
 REVIEW_BATCH = 32
-REFUSALS_NAMED = 10
+REFUSALS_NAMED = NOTES_SHOWN = 10
 
 log = logging.getLogger("maskshed")
 
@@ -70,6 +73,7 @@ class Schedule:
         self._several = len(first) > 1
         self._coming = self._first_orders(itertools.chain(first, sources))
         self._next: deque[Ticket] = deque()
+        self._claimed: set[str] = set()
         self._videos: list[_Video] = []
         self._frames_indexed = self._videos_indexed = 0
 
@@ -117,6 +121,8 @@ class Schedule:
             self.tally.clock.add(outcome.clock)
             self._videos.remove(video)
             self._publish(outcome.sealed)
+            for note in outcome.notes:
+                self._note(f"{video.entry.source.video_id}: {note}")
         elif outcome.further:
             video.waiting.extend(Ticket(order, video) for order in outcome.further)
             video.seal = Seal(outcome.further[0].plan, tuple(order.starts for order in outcome.further))
@@ -172,44 +178,73 @@ class Schedule:
     def _first_orders(self, sources: Iterable[Source]) -> Iterator[Ticket]:
         stored: list[Entry] = []
         for source in sources:
-            record = self._writer.stored(source.video_id)
+            given = self._prompts.of(source) if self._prompts else None
+            source, record = self._as_stored(source)
             entry = Entry(
-                source,
-                self._prompts.of(source) if self._prompts else None,
-                record if record and record.status in SEGMENTED else None,
-                self._writer.work(source.video_id),
+                source, given, record if record and record.file else None, self._writer.work(source.video_id)
             )
-            if entry.given is None and (not self._job.discover or (self._job.add and entry.stored)):
-                if entry.stored:
+            if given is None and (not self._job.discover or (self._job.add and entry.stored)):
+                if entry.stored and not entry.is_lost:
                     self.tally.videos["unchanged"] += 1
-                else:
+                elif not record or self._claim(entry):
                     self._publish(entry.work.seal(entry.record(self._job, "skipped", "no prompt names it")))
             elif entry.stored is None:
-                yield self._begin(entry)
+                if not record or self._claim(entry):
+                    yield self._begin(entry)
             else:
-                earlier = self._writer.stored_prompts(source.video_id) if self._job.add else None
-                stored.append(replace(entry, earlier=earlier))
+                stored.append(entry)
                 if len(stored) == REVIEW_BATCH:
                     yield Ticket(Review(tuple(stored)))
                     stored = []
         if stored:
             yield Ticket(Review(tuple(stored)))
 
+    def _as_stored(self, source: Source) -> tuple[Source, VideoRecord | None]:
+        """With its row, and under that row's id if an earlier run reached the file by another route."""
+        record = self._writer.stored(source.video_id)
+        if not (record and record.source == public(source.uri)) and (other := self._routes.stored_id(source)):
+            return replace(source, video_id=other), self._writer.stored(other)
+        return source, record
+
+    @functools.cached_property
+    def _routes(self) -> Routes:
+        return Routes(self._writer.sources())
+
+    def _claim(self, entry: Entry) -> bool:
+        """Two inputs may lead to one stored row, by its id and by its file. Only the first may replace it."""
+        if entry.source.video_id in self._claimed:
+            self._judge(
+                [(entry, f"{public(entry.source.uri)} shares this id with another input. {KEEP_BOTH}")]
+            )
+            return False
+        self._claimed.add(entry.source.video_id)
+        return True
+
+    def _note(self, note: str) -> None:
+        log.warning("%s", note)
+        self.tally.notes_total += 1
+        if len(self.tally.notes) < NOTES_SHOWN:
+            self.tally.notes.append(note)
+
     def _begin(self, entry: Entry) -> Ticket:
         return Ticket(Begin(entry, self._several), _Video(entry))
 
-    def _judge(self, verdicts: Iterable[tuple[Entry, bool | str]]) -> None:
+    def _judge(self, verdicts: Iterable[tuple[Entry, Keep | Redo | str]]) -> None:
         for entry, verdict in verdicts:
             if isinstance(verdict, str):
                 self.tally.videos["refused"] += 1
                 if len(self.tally.refusals) < REFUSALS_NAMED:
                     self.tally.refusals.append(f"{entry.source.video_id}: {verdict}")
-            elif verdict:
-                self._next.append(self._begin(entry))
+            elif isinstance(verdict, Redo):
+                if self._claim(entry):
+                    self._next.append(self._begin(replace(entry, earlier=verdict.earlier)))
             else:
+                assert entry.stored is not None
                 self.tally.videos["unchanged"] += 1
-                if entry.has_moved:
-                    self._writer.move(entry.source.video_id, public(entry.source.uri))
+                if entry.has_moved or verdict.source_fingerprint != entry.stored.source_fingerprint:
+                    self._writer.move(
+                        entry.source.video_id, public(entry.source.uri), verdict.source_fingerprint
+                    )
 
     def _publish(self, sealed: Sealed) -> None:
         record, tally = sealed.record, self.tally

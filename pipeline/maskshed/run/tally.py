@@ -30,6 +30,9 @@ class Tally:
     """How many prompted videos have more than one shot."""
     refusals: list[str] = field(default_factory=list)
     """The id and the cause, for the first few."""
+    notes: list[str] = field(default_factory=list)
+    """The first few prompted objects that have no masks, and the like, each with its video's id."""
+    notes_total: int = 0
     clock: Clock = field(default_factory=Clock)
     """The CPU seconds of each stage, for the videos that are whole."""
     began: float = field(default_factory=time.monotonic)

@@ -4,12 +4,13 @@ import contextlib
 import errno
 import os
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
@@ -20,6 +21,7 @@ from maskshed.io.files import absolute, locate, public
 Result = TypeVar("Result")
 
 REQUESTS_AT_ONCE = 32
+SHORT_READ_WAITS_S = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, *[3.2] * 30)
 DRAFTS = "_work/drafts"
 """Where a local file is written before it takes its name."""
 
@@ -36,12 +38,17 @@ class Folder:
     root: str
     location: str
     """The path or URL to show, without credentials."""
+    uri: str = field(repr=False)
 
     @classmethod
     def at(cls, location: str | os.PathLike[str]) -> "Folder":
         uri = absolute(os.fspath(location))
         filesystem, root = locate(uri)
-        return cls(filesystem, root.rstrip("/"), public(uri))
+        return cls(filesystem, root.rstrip("/"), public(uri), uri)
+
+    def __reduce__(self) -> tuple[Callable[[str], "Folder"], tuple[str]]:
+        """It is made anew from its location, so that it shares that process's connections and retries."""
+        return Folder.at, (self.uri,)
 
     @property
     def is_local(self) -> bool:
@@ -57,14 +64,18 @@ class Folder:
         return sorted(found, key=lambda entry: entry.path)
 
     def exists(self, name: str) -> bool:
-        return self.filesystem.get_file_info(self.path(name)).is_file
+        return self.info(name).is_file
+
+    def info(self, name: str) -> fs.FileInfo:
+        with self.explained("read"):
+            return self.filesystem.get_file_info(self.path(name))
 
     def has_anything(self) -> bool:
-        with self.explained("read"):
-            return self.filesystem.get_file_info(self.root).type != fs.FileType.NotFound
+        return self.info("").type != fs.FileType.NotFound
 
     def open(self, name: str) -> pa.NativeFile:
-        return self.filesystem.open_input_file(self.path(name))
+        file = self.filesystem.open_input_file(self.path(name))
+        return file if self.is_local else pa.PythonFile(_PatientObject(file), mode="r")
 
     def read(self, name: str) -> bytes | None:
         with self.explained("read"), contextlib.suppress(FileNotFoundError), self.open(name) as file:
@@ -95,6 +106,12 @@ class Folder:
     def remove(self, name: str) -> None:
         with self.explained("write to"), contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(name))
+
+    def copy(self, name: str, new_name: str) -> None:
+        with self.explained("write to"):
+            if self.is_local:
+                Path(self.path(new_name)).parent.mkdir(parents=True, exist_ok=True)
+            self.filesystem.copy_file(self.path(name), self.path(new_name))
 
     def remove_folder(self, name: str) -> None:
         if self.is_local or self.entries(name):
@@ -127,6 +144,32 @@ class Folder:
             whole = source.read_buffer()
             with self.filesystem.open_output_stream(self.path(name), compression=None) as target:
                 target.write(whole)
+
+
+class _PatientObject:
+    """An object whose short reads are tried again too.
+
+    pyarrow receives S3's error in the read's own buffer, and gives up at once if it does not fit there.
+    """
+
+    def __init__(self, file: pa.NativeFile) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int | None = None) -> bytes:
+        return self.read_buffer(size).to_pybytes()
+
+    def read_buffer(self, size: int | None = None) -> pa.Buffer:
+        for wait_s in SHORT_READ_WAITS_S:
+            try:
+                return self._file.read_buffer(size)
+            except OSError as error:
+                if "Failed to flush response stream" not in str(error):
+                    raise
+            time.sleep(wait_s)
+        return self._file.read_buffer(size)
 
 
 def _rename_durably(draft: Path, target: Path) -> None:

@@ -12,14 +12,18 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from maskshed.errors import UsageError
-from maskshed.store.files import Folder
+from maskshed.store import checksums
+from maskshed.store.files import Folder, StoreError
 from maskshed.store.records import FORMAT_VERSION, SCHEMAS
 
 MARKER = "maskshed.json"
 WORK = "_work"
+INTENT = f"{WORK}/publishing.json"
+"""Which sealed videos are on their way into which files."""
 
 ROW_GROUP_BYTES = 64 << 20
 """Before compression. Smaller groups fetch one mask sooner, and make every scan read longer footers."""
+REDO_ADVICE = "Give the segment commands that made it again, to redo what was lost"
 BATCH_ROWS = 2048
 READ_BYTES = 4 << 20
 
@@ -58,6 +62,19 @@ def mark_as_store(folder: Folder) -> None:
     folder.write(MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode() + b"\n")
 
 
+def read_intent(folder: Folder) -> tuple[str, list[tuple[str, str]]] | None:
+    """The file that a run was writing, and each sealed video with its file of `videos`."""
+    try:
+        file, listings = json.loads(folder.read(INTENT) or b"")
+    except (ValueError, TypeError):
+        return None
+    return file, listings
+
+
+def damage_error(folder: Folder, name: str, damage: str) -> StoreError:
+    return StoreError(f"the store {folder.location} is damaged: {name} {damage}. {REDO_ADVICE}")
+
+
 def read_batches(source: pa.NativeFile) -> Iterator[pa.Table]:
     return _batches(_reader(source), None, None)
 
@@ -66,6 +83,8 @@ def read_rows(
     folder: Folder, name: str, columns: list[str] | None = None, **equal: Any
 ) -> Iterator[pa.Table]:
     """The rows of one file whose columns have the `equal` values, from the row groups that may hold any."""
+    if damage := checksums.damage(folder, name):
+        raise damage_error(folder, name, damage)
     with folder.explained("read"), folder.open(name) as file:
         reader = _reader(file)
         for number in range(reader.num_row_groups):
@@ -82,7 +101,7 @@ def read_rows(
 
 
 def _reader(source: pa.NativeFile) -> pq.ParquetFile:
-    return pq.ParquetFile(source, pre_buffer=False, buffer_size=READ_BYTES)
+    return pq.ParquetFile(source, pre_buffer=False, buffer_size=READ_BYTES, page_checksum_verification=True)
 
 
 def _batches(
@@ -102,11 +121,15 @@ def write_table(folder: Folder, name: str, table: str, pieces: Iterable[pa.Table
     schema = SCHEMAS[table]
     options = {"compression": "zstd", "use_dictionary": _REPETITIVE, "write_statistics": _SEARCHED}
     with folder.writing(name) as draft:
-        with pq.ParquetWriter(draft, schema, store_schema=False, **options) as writer:
+        with pq.ParquetWriter(
+            draft, schema, store_schema=False, write_page_checksum=True, **options
+        ) as writer:
             for group in _row_groups(
                 piece if piece.schema == schema else piece.cast(schema) for piece in pieces
             ):
                 writer.write_table(group)
+            writer.add_key_value_metadata({checksums.KEY: checksums.BLANK})
+        checksums.sign(draft)
         return draft.stat().st_size
 
 

@@ -19,6 +19,8 @@ HEARTBEAT = f"{WORK}/heartbeat.json"
 BEAT_S = 2.0
 SILENCE_S = 20.0
 """A run on another machine that has not beaten for this long is dead."""
+OUTAGE_S = 300.0
+"""A run that has been silent for less than this may be waiting for the object store to answer again."""
 SETTLE_S = 0.5
 """How long a claim on an object store must stand, since two runs may write theirs at once."""
 
@@ -118,7 +120,7 @@ class Lease:
         """Watches for the next beat, so that the two machines' clocks need not agree closely."""
         if holder.host == socket.gethostname():
             return holder.is_alive()
-        deadline = time.monotonic() + (SILENCE_S if holder.is_alive() else 2 * BEAT_S)
+        deadline = time.monotonic() + (SILENCE_S if time.time() - holder.time < OUTAGE_S else 2 * BEAT_S)
         while time.monotonic() < deadline:
             time.sleep(BEAT_S / 4)
             latest = Heartbeat.read(self._folder)

@@ -17,15 +17,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from maskshed.store.files import Folder
-from maskshed.store.layout import WORK, file_name, read_batches, table_files, write_table
+from maskshed.store.layout import INTENT, file_name, read_batches, read_intent, table_files, write_table
 from maskshed.store.records import SHOTS, VIDEOS, VideoRecord
 from maskshed.store.work import SEALED, Sealed, read_sealed
 
 FILE_BYTES = 128 << 20
 FILE_VIDEOS = 10_000
 FETCHED_WHOLE_BYTES = 4 << 20
-INTENT = f"{WORK}/publishing.json"
-"""Which sealed videos are on their way into which files."""
 
 
 class _Placed(NamedTuple):
@@ -41,8 +39,8 @@ class Publisher:
         self._folder = folder
         self.last_bytes = 0
         """How much the last `publish` wrote."""
-        if intent := folder.read(INTENT):
-            file, listings = json.loads(intent)
+        if intent := read_intent(folder):
+            file, listings = intent
             sealed = ((read_sealed(folder, name), listing) for name, listing in listings)
             self._write(file, [_Placed(video, listing) for video, listing in sealed if video])
         elif not table_files(folder, "videos"):
@@ -57,6 +55,13 @@ class Publisher:
         """As it was when this run began, without its `frame_names`."""
         return self._find(video_id)[0]
 
+    def sources(self) -> Iterator[tuple[str, str]]:
+        """The id and source of each video when this run began, those with results first."""
+        has_results = pc.is_valid(self._videos["file"])
+        for wanted in has_results, pc.invert(has_results):
+            for rows in self._videos.select(["video_id", "source"]).filter(wanted).to_batches(FILE_VIDEOS):
+                yield from zip(*rows.to_pydict().values(), strict=True)
+
     def publish(self, videos: Sequence[Sealed]) -> None:
         by_file = defaultdict(list)
         for video in sorted(videos, key=lambda video: video.record.video_id):
@@ -67,8 +72,8 @@ class Publisher:
             by_file[file].append(_Placed(video, listing or file))
         self.last_bytes = sum(self._write(file, members) for file, members in by_file.items())
 
-    def relocate(self, sources: Mapping[str, str]) -> None:
-        """Give these stored videos, by id, another `source`. Only their files of `videos` are written."""
+    def relocate(self, sources: Mapping[str, tuple[str, str]]) -> None:
+        """Give these stored videos, by id, another `source` and `source_fingerprint`."""
         for listing in {self._find(video_id)[1] for video_id in sources}:
             name = f"videos/{listing}"
             tables = (_with_sources(rows, sources) for rows in self._others(name, []))
@@ -97,9 +102,7 @@ class Publisher:
         self._order = pc.sort_indices(self._ids).to_numpy()
         self._newest = int(files[-1].base_name.partition(".")[0])
         self._newest_videos = len(tables[-1])
-        self._newest_bytes = self._folder.filesystem.get_file_info(
-            self._folder.path(f"masks/{files[-1].base_name}")
-        ).size
+        self._newest_bytes = self._folder.info(f"masks/{files[-1].base_name}").size
 
     def _place(self, video: Sealed) -> str:
         size = sum(video.sizes.values())
@@ -163,6 +166,9 @@ class Publisher:
             return pa.BufferReader(source.read_buffer())
 
 
-def _with_sources(videos: pa.Table, sources: Mapping[str, str]) -> pa.Table:
-    column = map(sources.get, videos["video_id"].to_pylist(), videos["source"].to_pylist())
-    return videos.set_column(VIDEOS.get_field_index("source"), "source", pa.array(column, pa.string()))
+def _with_sources(videos: pa.Table, sources: Mapping[str, tuple[str, str]]) -> pa.Table:
+    rows = videos.to_pylist()
+    for row in rows:
+        if row["video_id"] in sources:
+            row["source"], row["source_fingerprint"] = sources[row["video_id"]]
+    return pa.Table.from_pylist(rows, VIDEOS)

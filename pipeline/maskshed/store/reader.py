@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from maskshed.errors import UsageError
+from maskshed.store.damage import find_damage
 from maskshed.store.files import Folder
-from maskshed.store.layout import is_store, read_rows, table_files
+from maskshed.store.layout import damage_error, is_store, read_rows, table_files
 from maskshed.store.records import SEGMENTED, VideoRecord
 from maskshed.store.sql import identifier, quoted, session
 from maskshed.store.status import StoreStatus, status
@@ -84,6 +85,7 @@ class Store:
                 if video.status not in SEGMENTED:
                     raise UsageError(f"{video_id} has no masks: it is {video.status} ({video.error})")
                 return video
+        self._check("videos")
         raise UsageError(f"{self.folder.location} has no video {video_id!r}")
 
     def labels(self, video_id: str, frame: int) -> Array:
@@ -139,6 +141,7 @@ class Store:
         paths = [file.path for file in table_files(self.folder, table)]
         if not paths:
             raise UsageError(f"{self.folder.location} has no table {table!r}")
+        self._check(table)
         return read_dataset(paths, self.folder.filesystem, columns)
 
     def status(self) -> StoreStatus:
@@ -153,6 +156,10 @@ class Store:
         counts |= {"frames": now.frames, "objects": now.objects, "masks": now.masks}
         cells = "".join(f"<tr><th>{name}</th><td>{count:,}</td></tr>" for name, count in counts.items())
         return f"<b>maskshed store</b> <code>{html.escape(now.location)}</code><table>{cells}</table>"
+
+    def _check(self, table: str) -> None:
+        if found := find_damage(self.folder, [table]):
+            raise damage_error(self.folder, *min(found.items()))
 
     def _table(self, table: str, video_id: str | None, where: str, columns: Columns) -> pa.Table:
         names = "*" if columns is None else ", ".join(map(identifier, columns))

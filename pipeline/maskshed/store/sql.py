@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
@@ -16,8 +16,9 @@ from pyarrow import fs
 from maskshed.errors import UsageError
 from maskshed.io.files import public
 from maskshed.store import views
+from maskshed.store.damage import find_damage
 from maskshed.store.files import Folder, StoreError
-from maskshed.store.layout import table_files
+from maskshed.store.layout import damage_error, table_files
 from maskshed.store.lease import live_run
 from maskshed.store.records import SCHEMAS
 
@@ -39,11 +40,13 @@ def session(
     action: Callable[[Connection], Result],
     query: str | None = None,
     zones: "Zones | None" = None,
+    damaged: Container[str] | None = None,
 ) -> Iterator[Result]:
     """The result of `action` on a connection that lasts as long as the block.
 
     Given the `query`, only the tables and views that it names, if any, are set up. An action that fails
-    while a run replaces a file is tried again.
+    while a run replaces a file is tried again. A damaged file raises `StoreError`, unless the caller has
+    looked for those and names them as `damaged`, to be left out.
     """
     names = {*SCHEMAS, *_NEEDS}
     if query is not None:
@@ -53,8 +56,17 @@ def session(
     if zones is not None:
         names.add("zone_visits")
     tables = SCHEMAS.keys() & names.union(*(_NEEDS.get(name, ()) for name in names))
+    if damaged is None and (found := find_damage(folder, tables)):
+        raise damage_error(folder, *min(found.items()))
     for attempt in range(1, ATTEMPTS + 1):
-        files = {table: table_files(folder, table) for table in tables}
+        files = {
+            table: [
+                file
+                for file in table_files(folder, table)
+                if f"{table}/{file.base_name}" not in (damaged or ())
+            ]
+            for table in tables
+        }
         with contextlib.ExitStack() as stack:
             try:
                 connection = _connect(folder, files, stack)
@@ -112,8 +124,9 @@ def _connect(folder: Folder, files: dict[str, list[fs.FileInfo]], stack: context
             import pyarrow.dataset  # It takes a quarter of a second, which a local query is spared.
 
             keys = [file.path for file in listed]
+            verified = pyarrow.dataset.ParquetFileFormat(page_checksum_verification=True)
             connection.register(
-                table, pyarrow.dataset.dataset(keys, SCHEMAS[table], filesystem=folder.filesystem)
+                table, pyarrow.dataset.dataset(keys, SCHEMAS[table], verified, folder.filesystem)
             )
     return connection
 

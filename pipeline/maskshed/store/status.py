@@ -2,11 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
+from maskshed.store.damage import find_damage, lost_by
 from maskshed.store.files import Folder
 from maskshed.store.lease import Heartbeat, live_run
 from maskshed.store.records import SEGMENTED
-from maskshed.store.sql import quoted, session
+from maskshed.store.sql import Connection, quoted, session
 from maskshed.store.work import count_unfinished
 
 
@@ -44,21 +46,27 @@ class StoreStatus:
     run: Run | None
     unfinished: int
     """With no run going on: how many videos have checkpoints that a run would go on from."""
+    damage: dict[str, str]
+    """What is wrong with each damaged file. The videos that have lost rows by it count as failed."""
 
 
 def status(folder: Folder) -> StoreStatus:
     beat = live_run(folder)
     unpublished = beat.unpublished if beat else {}
     waiting = ", ".join(["NULL", *map(quoted, unpublished)])
+    damage = find_damage(folder)
     queries = (
-        "SELECT status, count(*) FROM videos GROUP BY ALL",
-        "SELECT sum(frames), sum(objects), sum(masks), sum(cpu_s) FROM videos",
-        "SELECT video_id, status, error FROM videos WHERE status IN ('failed', 'damaged')",
-        f"SELECT video_id, status FROM videos WHERE video_id IN ({waiting})",
+        "SELECT status, count(*) FROM kept GROUP BY ALL",
+        f"SELECT sum(frames), sum(objects), sum(masks), sum(cpu_s) FROM kept WHERE status IN {SEGMENTED}",
+        "SELECT video_id, status, error FROM kept WHERE status IN ('failed', 'damaged')",
+        f"SELECT video_id, status FROM kept WHERE video_id IN ({waiting})",
     )
-    with session(
-        folder, lambda db: [db.sql(query).fetchall() for query in queries], "FROM videos"
-    ) as answers:
+
+    def ask(db: Connection) -> list[list[Any]]:
+        db.execute(f"CREATE VIEW kept AS {_with_losses(damage)}")
+        return [db.sql(query).fetchall() for query in queries]
+
+    with session(folder, ask, "FROM videos", damaged=damage) as answers:
         counts, (totals,), troubled, stored = answers
     videos, earlier = Counter(dict(counts)), dict(stored)
     problems = {row[0]: Problem(*row) for row in troubled}
@@ -80,7 +88,22 @@ def status(folder: Folder) -> StoreStatus:
         [problems[video_id] for video_id in sorted(problems)],
         _run(beat) if beat else None,
         0 if beat else count_unfinished(folder, apart_from=problems),
+        damage,
     )
+
+
+def _with_losses(damage: dict[str, str]) -> str:
+    """The SQL for `videos` as it will be once a run has met this damage."""
+    cases = ["WHEN false THEN ''"]
+    for file in sorted({name.partition("/")[2] for name in damage}):
+        for prompted in True, False:
+            if error := lost_by(file, prompted, damage):
+                case = f"file = {quoted(file)} AND (prompts_fingerprint IS NOT NULL) = {prompted}"
+                cases.append(f"WHEN {case} THEN {quoted(error)}")
+    return f"""
+        SELECT * REPLACE (if(loss IS NULL, status, 'failed') AS status, coalesce(loss, error) AS error)
+        FROM (SELECT *, CASE {" ".join(cases)} END AS loss FROM videos)
+    """
 
 
 def _run(beat: Heartbeat) -> Run:

@@ -1,17 +1,21 @@
 """An unfinished video's parts and checkpoints, and the step that hands the video over once it is whole."""
 
+import bisect
+import contextlib
 import hashlib
+import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
-from maskshed.store.files import Folder
-from maskshed.store.layout import WORK, write_table
+from maskshed.store.checksums import damage
+from maskshed.store.files import Folder, StoreError
+from maskshed.store.layout import WORK, read_rows, write_table
 from maskshed.store.records import PROMPTS, SEGMENTED, Shot, VideoRecord
 
 UNFINISHED = f"{WORK}/unfinished"
@@ -28,6 +32,8 @@ class Sealed:
     shots: list[Shot]
     sizes: dict[str, int]
     """The bytes of its files for `masks` and `prompts`. A failed or skipped video has no files."""
+    unseen: list[tuple[int, int]] = field(default_factory=list)
+    """The shot and id of each object that a prompt shows, and that has no visible mask there."""
 
     def name(self, kind: str) -> str:
         """Its file for `masks` or `prompts`, or this record's own for `json`."""
@@ -42,8 +48,24 @@ _SEALED_JSON = TypeAdapter(Sealed)
 
 
 def read_sealed(folder: Folder, name: str) -> Sealed | None:
-    text = folder.read(name)
-    return None if text is None else _SEALED_JSON.validate_json(text)
+    """None if it is not there, or is damaged, so that the video is done again."""
+    try:
+        video = _SEALED_JSON.validate_json(folder.read(name) or b"")
+    except ValidationError:
+        return None
+    return None if any(damage(folder, video.name(table)) for table in video.sizes) else video
+
+
+def stored_prompts(folder: Folder, video: VideoRecord) -> pa.Table:
+    """Its rows of `prompts`, in the order in which they were sealed."""
+
+    def read() -> pa.Table:
+        rows = read_rows(folder, f"prompts/{video.file}", video_id=video.video_id)
+        return pa.concat_tables([PROMPTS.empty_table(), *rows]).drop_columns("video_id")
+
+    with contextlib.suppress(StoreError, pa.ArrowException):  # The run may replace an object as it is read.
+        return read()
+    return read()
 
 
 @dataclass(frozen=True)
@@ -56,8 +78,11 @@ class VideoWork:
     def begin(self, fingerprint: str) -> None:
         """Discard what a run with another source, other prompts or other settings left behind."""
         if self.read_bytes(_FINGERPRINT) != fingerprint.encode():
-            self.folder.remove_folder(self._name())
+            self.discard()
             self.write_bytes(_FINGERPRINT, fingerprint.encode())
+
+    def discard(self) -> None:
+        self.folder.remove_folder(self._name())
 
     def names(self) -> set[str]:
         return {entry.base_name for entry in self.folder.entries(self._name())} - {_FINGERPRINT}
@@ -95,9 +120,11 @@ class VideoWork:
             ids = pa.repeat(record.video_id, len(prompts))
             rows = prompts.select(PROMPTS.names[1:]).add_column(0, "video_id", ids)
             sizes["prompts"] = write_table(self.folder, sealed.name("prompts"), "prompts", [rows])
-        sealed = Sealed(totals.completed(record), list(shots), sizes)
+        sealed = Sealed(
+            totals.completed(record), list(shots), sizes, sorted(_shown(record, shots, prompts) - totals.seen)
+        )
         self.folder.write(sealed.name("json"), _SEALED_JSON.dump_json(sealed))
-        self.folder.remove_folder(self._name())
+        self.discard()
         return sealed
 
     def _name(self, name: str = "") -> str:
@@ -109,17 +136,35 @@ def count_unfinished(folder: Folder, apart_from: Iterable[str]) -> int:
     return len({entry.base_name for entry in folder.entries(UNFINISHED)} - set(map(_key, apart_from)))
 
 
+def _shown(record: VideoRecord, shots: Sequence[Shot], prompts: pa.Table | None) -> set[tuple[int, int]]:
+    """The shot and id of each object that a prompt shows."""
+    starts = [shot.first_frame for shot in shots]
+    rows = [] if prompts is None else prompts.select(["frame", "object_id", "inside", "absent"]).to_pylist()
+    return {
+        (bisect.bisect(starts, row["frame"]) - 1, row["object_id"])
+        for row in rows
+        if row["object_id"]
+        and row["frame"] in record.span
+        and not row["absent"]
+        and row["inside"] is not False
+    }
+
+
 class _Totals:
     """What `videos` says of a video's masks."""
 
     def __init__(self) -> None:
         self.objects: set[tuple[int, int]] = set()
+        self.seen: set[tuple[int, int]] = set()
         self.masks = self.visible = 0
         self.confidence = 0.0
 
     def count(self, rows: pa.Table) -> pa.Table:
-        self.objects.update(zip(rows["shot"].to_pylist(), rows["object_id"].to_pylist(), strict=True))
-        confidence = rows["confidence"].to_numpy()[rows["area"].to_numpy() > 0]
+        objects = list(zip(rows["shot"].to_pylist(), rows["object_id"].to_pylist(), strict=True))
+        is_visible = rows["area"].to_numpy() > 0
+        self.objects.update(objects)
+        self.seen.update(itertools.compress(objects, is_visible))
+        confidence = rows["confidence"].to_numpy()[is_visible]
         self.masks += len(rows)
         self.visible += len(confidence)
         self.confidence += float(confidence.sum(dtype=np.float64))

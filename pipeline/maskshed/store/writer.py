@@ -4,22 +4,25 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import TracebackType
 
-import pyarrow as pa
-
 from maskshed.errors import UsageError
+from maskshed.store.damage import repair
 from maskshed.store.files import DRAFTS, Folder, StoreError
-from maskshed.store.layout import WORK, is_store, mark_as_store, read_rows
+from maskshed.store.layout import WORK, is_store, mark_as_store
 from maskshed.store.lease import BEAT_S, Lease, Progress
 from maskshed.store.publisher import FILE_BYTES, FILE_VIDEOS, Publisher
-from maskshed.store.records import PROMPTS, VideoRecord
+from maskshed.store.records import VideoRecord
 from maskshed.store.work import Sealed, VideoWork
 
 WAIT_S_PER_MB = 1.5
 """Publishing writes whole files again, so the more it last wrote, the longer it waits."""
+BEATS_AT_ONCE = 64
+"""A beat that meets an outage waits ever longer between its tries. The next ones do not wait for it, so that
+the run is heard again as soon as the object store answers."""
 _LITTER = {"lost+found", "Thumbs.db", "desktop.ini", WORK}
 
 
@@ -35,7 +38,7 @@ class StoreWriter:
         self._progress = Progress()
         self._added = 0
         self._waiting: list[Sealed] = []
-        self._moved: list[tuple[str, str]] = []
+        self._moved: list[tuple[str, tuple[str, str]]] = []
         self._published_at = time.monotonic()
         self._closing = threading.Event()
         self._failure: Exception | None = None
@@ -55,8 +58,11 @@ class StoreWriter:
                 mark_as_store(self.folder)
             self._beat()
             beating = threading.Event()
-            stack.callback(self._repeat(self._beat, beating).join)
+            beats = ThreadPoolExecutor(1 if self.folder.is_local else BEATS_AT_ONCE)
+            stack.callback(beats.shutdown, cancel_futures=True)
+            stack.callback(self._repeat(lambda: beats.submit(self._noting_failure, self._beat), beating).join)
             stack.callback(beating.set)
+            repair(self.folder)
             self._publisher = Publisher(self.folder)
             self._publishing = self._repeat(self._publish_if_due, self._closing)
             self._cleanup = stack.pop_all()
@@ -75,12 +81,8 @@ class StoreWriter:
         """The video's row when this run began."""
         return self._publisher.stored(video_id)
 
-    def stored_prompts(self, video_id: str) -> pa.Table | None:
-        record = self.stored(video_id)
-        if record is None or record.file is None:
-            return None
-        rows = read_rows(self.folder, f"prompts/{record.file}", video_id=video_id)
-        return pa.concat_tables([PROMPTS.empty_table(), *rows]).drop_columns("video_id")
+    def sources(self) -> Iterator[tuple[str, str]]:
+        return self._publisher.sources()
 
     def work(self, video_id: str) -> VideoWork:
         return VideoWork(self.folder, video_id)
@@ -91,9 +93,9 @@ class StoreWriter:
         self._waiting.append(video)
         self._added += 1
 
-    def move(self, video_id: str, source: str) -> None:
-        """Record soon that a stored video's source now lies here."""
-        self._moved.append((video_id, source))
+    def move(self, video_id: str, source: str, fingerprint: str) -> None:
+        """Record soon that a stored video's source now lies here, and has this fingerprint."""
+        self._moved.append((video_id, (source, fingerprint)))
 
     def report(self, progress: Progress) -> None:
         """What `maskshed status` shows."""
@@ -109,17 +111,20 @@ class StoreWriter:
                 f"{self.folder.location} is not a store, and holds {others[0]}: name a new or empty folder"
             )
 
-    def _repeat(self, action: Callable[[], None], stop: threading.Event) -> threading.Thread:
+    def _repeat(self, action: Callable[[], object], stop: threading.Event) -> threading.Thread:
         def loop() -> None:
-            try:
-                while not stop.wait(BEAT_S):
-                    action()
-            except Exception as error:
-                self._failure = error
+            while not stop.wait(BEAT_S) and self._failure is None:
+                self._noting_failure(action)
 
         thread = threading.Thread(target=loop, daemon=True)
         thread.start()
         return thread
+
+    def _noting_failure(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except Exception as error:
+            self._failure = error
 
     def _raise_failure(self) -> None:
         if self._failure is not None:

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
 from maskshed_stages.core.records import Array, Beliefs, Patch, Prompt, Search, State
+from maskshed_stages.core.settings import Settings
 
 METHODS = {
     "fast": "maskshed_stages.methods.fast:Fast",
@@ -75,6 +76,7 @@ class Method(ABC):
     """How many neighbouring pictures `seed` can use."""
     always_returns: ClassVar[bool] = False
     """Whether any pass may hand objects over to a backward one, and not only a pass that searches."""
+    settings: Settings
 
     @abstractmethod
     def __init__(self, settings: Mapping[str, Any]) -> None:

@@ -86,7 +86,16 @@ def command(
         bool, _option(RUN, None, "Add these prompts to stored videos, keeping their settings.", "--add")
     ] = False,
     overwrite: Annotated[
-        bool, _option(RUN, None, "Redo videos whose settings, prompts or bytes have changed.", "--overwrite")
+        bool,
+        _option(
+            RUN,
+            None,
+            "Redo videos whose settings, prompts or bytes have changed. Corrections stay.",
+            "--overwrite",
+        ),
+    ] = False,
+    afresh: Annotated[
+        bool, _option(RUN, None, "As --overwrite, and drop the corrections that --add made.", "--afresh")
     ] = False,
     cpus: Annotated[int | None, _option(RUN, "N", "How many CPUs to use; else all.")] = None,
     address: Annotated[str | None, _option(RUN, "RAY_ADDRESS", "A Ray cluster to run on.")] = None,
@@ -122,6 +131,7 @@ def command(
             one_shot=one_shot,
             add=add,
             overwrite=overwrite,
+            afresh=afresh,
             cpus=cpus,
             address=address,
             on_progress=display.show,

@@ -13,6 +13,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")] = False,
 ) -> None:
     """Show what is done, running and failed, also while a run goes on."""
+    from maskshed.store.layout import REDO_ADVICE
     from maskshed.store.reader import Store
 
     now = Store(store).status()
@@ -33,6 +34,9 @@ def command(
         print(
             f"Stopped  {now.unfinished:,} unfinished; the same segment command goes on from their checkpoints"
         )
+    if now.damage:
+        _list([f"Damage   {name} {damage}" for name, damage in now.damage.items()])
+        print(f"         {REDO_ADVICE}")
     _list([f"{problem.status:<8} {problem.video_id}: {problem.error}" for problem in now.problems])
 
 
