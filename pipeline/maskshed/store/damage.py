@@ -46,7 +46,7 @@ def repair(folder: Folder) -> None:
         log.warning("%s %s; the videos that have lost rows by it are to be done again", name, cause)
         if cause != MISSING:
             folder.copy(name, f"{DAMAGED}/{name.replace('/', '-')}.{uuid.uuid4().hex[:8]}")
-    listed = set()
+    listed: set[object] = set()
     for name in _whole_files(folder, "videos", found):
         videos = _rows(folder, name)
         listed.update(video["video_id"] for video in videos)
