@@ -6,7 +6,7 @@ from clips import moving_objects, texture, write_video
 from maskshed.io import heartbeat
 from maskshed.video.opening import index_video
 from maskshed.video.shots import read_shot
-from maskshed_stages.features.cuts import mark_cuts
+from maskshed_stages.features.cuts import CONTEXT, NEARBY, mark_cuts
 
 
 def shot(seed, frames=16, **options):
@@ -47,6 +47,48 @@ def test_changes_of_light_are_no_cuts():
     assert cuts(frames[:12], frames[12:] * 0.3) == []
     assert cuts(frames * np.abs(np.linspace(-1, 1, 24))[:, None, None, None]) == []
     assert cuts(0 * frames[:1] + 255, frames) == []
+
+
+def scenes(frames):
+    """Two, in other colours."""
+    return shot(1, frames, pan=0.5), shot(2, frames, pan=-0.5)[..., [1, 2, 0]]
+
+
+def ramp(frames, start, length):
+    """From 0 before `start` to 1 after `length` frames."""
+    return ((np.arange(frames) - start + 1) / (length + 1)).clip(0, 1)[:, None, None, None]
+
+
+@pytest.mark.parametrize("length", [6, 15, 30, 60])
+def test_a_dissolve_ends_a_shot_once(length):
+    (old, new), share = scenes(length + 40), ramp(length + 40, 15, length)
+    (cut,) = cuts(old * (1 - share) + new * share)
+    assert 0.3 < share[cut].item() < 1
+
+
+@pytest.mark.parametrize(("length", "hold", "level"), [(3, 0, 0), (30, 0, 0), (8, 5, 255), (8, 70, 0)])
+def test_a_fade_ends_a_shot_where_the_next_scene_appears(length, hold, level):
+    dark = 10 + length + hold
+    frames = dark + length + 10
+    (old, new), going, coming = scenes(frames), 1 - ramp(frames, 10, length), ramp(frames, dark, length)
+    (cut,) = cuts(old * going + new * coming + level * (1 - going - coming))
+    assert dark <= cut and coming[cut].item() < 0.3
+
+
+def test_slow_changes_of_light_are_no_cuts():
+    frames, share = shot(1, 70, pan=1).astype(float), ramp(70, 15, 30)
+    lamp = np.linspace(0.2, 2, 160)[:, None] * [1.3, 1, 0.5]
+    for lit in frames * 0.03, frames * 3, frames * lamp, 0 * frames:
+        assert cuts(frames * (1 - share) + lit * share) == []
+        assert cuts(lit * (1 - share) + frames * share) == []
+
+
+def test_a_transition_depends_on_a_window_of_frames_alone():
+    (old, new), share = scenes(160), ramp(160, 80, 50)
+    frames = old * (1 - share) + new * share
+    (cut,) = cuts(frames)
+    assert cuts(frames[cut - CONTEXT : cut + NEARBY]) == [CONTEXT]
+    assert CONTEXT not in cuts(frames[cut + 10 - CONTEXT :])
 
 
 def test_fast_jerky_or_repeated_motion_is_no_cut():
