@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Any torch that the extras admit will do; CI names the one that it tests with.
 TORCH ?= torch
 
-.PHONY: demo test test-extras test-wheel lint
+.PHONY: demo test test-extras test-wheel test-lowest lint
 
 demo: .venv/base
 	$(BIN)/maskshed demo
@@ -19,6 +19,9 @@ test-extras: .venv/extras
 
 test-wheel: .venv/base
 	PYTHON=$(abspath $(BIN)/python) .ci/check-wheel
+
+test-lowest:
+	PYTHON=$(PYTHON) .ci/check-lowest
 
 lint: .venv/dev
 	$(BIN)/ruff check .
