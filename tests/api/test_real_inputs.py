@@ -1,5 +1,8 @@
 """The kinds of input that people bring, from `segment` to the exports."""
 
+import os
+import shutil
+import sys
 from fractions import Fraction
 
 import av
@@ -86,3 +89,18 @@ def test_every_kind_is_segmented_upright_and_exported(store, tmp_path):
 
 def number_in(path):
     return int(path.stem.lstrip("f"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems take no such name")
+def test_a_name_that_is_not_utf8_fails_its_video_alone(tmp_path, without_ray):
+    frames, odd = moving_objects(2).frames, os.fsdecode(b"caf\xe9")
+    write_video(tmp_path / "in/plain.mp4", frames)
+    shutil.copy(tmp_path / "in/plain.mp4", tmp_path / f"in/{odd}.mp4")
+    write_frames(tmp_path / f"in/{odd}", frames)
+    write_frames(tmp_path / "in/frames", frames, odd + "{}.png")
+    for _ in range(2):
+        store = maskshed.segment(tmp_path / "in", tmp_path / "store", box=(9, 9, 50, 50), method="region-crf")
+    errors = {row["video_id"]: row["error"] for row in store.videos().to_pylist()}
+    assert errors.pop("plain.mp4") is None
+    assert sorted(errors) == ["caf\\xe9", "caf\\xe9.mp4", "frames"]
+    assert all("is not UTF-8; rename it" in error for error in errors.values())

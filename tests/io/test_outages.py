@@ -17,6 +17,8 @@ from maskshed.errors import VideoError
 from maskshed.io import buckets, files, heartbeat
 from maskshed.video.opening import index_video
 
+SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>503: Please reduce your request rate.</Message></Error>"
+
 
 @pytest.fixture
 def flaky(s3):
@@ -25,7 +27,8 @@ def flaky(s3):
 
     class Relay(BaseHTTPRequestHandler):
         def relay(self):
-            status, headers, body = 503, [("Content-Length", "0")], b""
+            status, headers = 503, [("Content-Length", str(len(SLOW_DOWN)))]
+            body = SLOW_DOWN if self.command == "GET" else b""
             if not s3.fails(self):
                 connection = http.client.HTTPConnection(endpoint)
                 connection.request(self.command, self.path, headers=dict(self.headers))
@@ -77,7 +80,7 @@ def test_a_frame_that_cannot_be_fetched_is_no_damage(flaky, tmp_path, monkeypatc
         flaky.put(f"a/{path.name}", path.read_bytes())
     video, damaged = index_video(flaky.url("a")), []
     flaky.fails = lambda request: request.command == method and "00001" in request.path
-    with pytest.raises(VideoError, match=r"00001\.png.*(503|SERVICE_UNAVAILABLE)"):
+    with pytest.raises(VideoError, match=r"00001\.png.*AWS Error"):
         list(video.read(on_damage=damaged.append))
     assert not damaged
     flaky.fails = failing(1)
@@ -98,7 +101,7 @@ def test_a_video_that_cannot_be_fetched_is_no_damage(flaky, tmp_path, monkeypatc
     for count in range(len(requests)):
         seen = iter(range(len(requests) * 2))
         flaky.fails = lambda request, seen=seen, count=count: next(seen) == count
-        with pytest.raises(VideoError, match=r"503|SERVICE_UNAVAILABLE"):
+        with pytest.raises(VideoError, match="AWS Error"):
             video = index_video(flaky.url(name))
             assert (video.damage, video.frames) == (None, 20)
             list(video.read(on_damage=damaged.append))

@@ -198,7 +198,7 @@ def test_one_file_is_one_video_by_whatever_routes(tmp_path):
         ("start_frame,end_frame", "3,9.0", Moment(3), Moment(9)),
         ("Start Time,End Time", "3,0:09", Moment(seconds=3), Moment(seconds=9)),
         ("startTime,stop (s)", "1.5s,2.5", Moment(seconds=1.5), Moment(seconds=2.5)),
-        ("start_ms,frame_end", "1500,90", Moment(seconds=1.5), Moment(90)),
+        ("start_ms,frame_end", "1.5E+03,90", Moment(seconds=1.5), Moment(90)),
         ("from,to", "3,4s", Moment(3), Moment(seconds=4)),
         ("start,start_frame,end_time", ",3,NA", Moment(3), None),
         ("duration,n_frames,start_date,last_modified", "3,4,2024-01-01,x", None, None),

@@ -5,8 +5,9 @@ import errno
 import io
 import logging
 import threading
-from collections.abc import Iterator
-from typing import Any
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from pyarrow import fs
 
@@ -20,6 +21,9 @@ BEAT_S = 1.0
 SILENT_BEATS = 10
 """After this many, the user is told what the wait is for."""
 
+_FIRST_WAIT_S = 0.05
+_OVERFLOW = "Failed to flush response stream"
+_Result = TypeVar("_Result")
 _log = logging.getLogger("maskshed")
 
 
@@ -92,9 +96,19 @@ class RemoteFile(io.RawIOBase):
         return self._file.seek(min(max(origin + offset, 0), self._file.size()))
 
     def readinto(self, buffer: Any) -> int:
-        with awaiting(self._name):
-            return self._file.readinto(buffer)
+        return self._fetch(lambda: self._file.readinto(buffer))
 
     def readall(self) -> bytes:
+        return self._fetch(self._file.read)
+
+    def _fetch(self, read: Callable[[], _Result]) -> _Result:
+        """pyarrow does not retry a short range, as the text of the server's error overflows its buffer."""
         with awaiting(self._name):
-            return self._file.read()
+            for retry in range(S3_RETRIES - 1):
+                try:
+                    return read()
+                except OSError as error:
+                    if _OVERFLOW not in str(error):
+                        raise
+                time.sleep(_FIRST_WAIT_S * 2**retry)
+            return read()

@@ -40,7 +40,8 @@ class Guard:
     def check(self, path: Path, exported: bool = False) -> None:
         """Raises `UsageError` unless this file may be written. `exported`: an export wrote its folder."""
         path = path.expanduser().absolute()
-        for route in dict.fromkeys([path.parent.resolve() / path.name, Path(os.path.realpath(path))]):
+        routes = Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))
+        for route in dict.fromkeys(routes):
             if harm := self._harm_to_stores(route) or self._harm_to_inputs(route, exported):
                 raise UsageError(f"{files.public(path)} {harm}; write to another place")
 

@@ -29,7 +29,7 @@ _LENGTH = re.compile(
 )
 """Beside a start with no end, these give the range. Alone, they describe the file."""
 _USUAL = ("start_frame", "end_frame", "start_time", "end_time")
-_NUMBER = r"^(\d+([.,]\d*)?|[.,]\d+)$"
+_NUMBER = r"^(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?$"
 
 
 def read_range(table: Table) -> tuple[dict[str, pa.ChunkedArray], list[str]]:

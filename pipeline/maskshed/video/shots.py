@@ -39,7 +39,7 @@ def read_shot(video: Video, start: int, stop: int, on_damage: OnDamage | None = 
 
 
 def read_marked(video: Video, start: int = 0) -> Iterator[Marked]:
-    """The frames from `start` on. A few earlier ones are read too, so that later cuts do not depend on it."""
+    """The frames from `start` on. Some earlier ones are read too, so that later cuts do not depend on it."""
     first, damaged = max(start + 1 - CONTEXT, 0), set[int]()
     for number, (pixels, starts_shot) in enumerate(
         mark_cuts(video.read(first, on_damage=damaged.add)), first
