@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ import maskshed
 from clips import moving_objects, write_frames, write_video
 from maskshed.errors import MaskshedError
 from maskshed.run.job import Tuning
+from maskshed_stages.papers.region_crf import RegionCrf
 from runs import SIZE, contents, descendants, edited, is_alive, launch, local_orders, wait_for
 
 OFTEN = Tuning(chunk_frames=8, checkpoint_s=0.1)
@@ -90,14 +92,47 @@ def test_videos_that_hang_or_crash_fail_alone(shared_ray, tmp_path):
     with ThreadPoolExecutor(1) as thread:
         thread.submit(crash_its_readers)
         try:
-            # Well above the time in which a worker starts, or a crash would be taken for a hang.
-            options = {"mask": clip.truth[0], "method": "region-crf", "tuning": Tuning(stall_s=9)}
+            options = {"mask": clip.truth[0], "method": "region-crf", "tuning": Tuning(stall_s=4)}
             store = maskshed.segment(tmp_path / "videos", tmp_path / "store", **options)
         finally:
             over.set()
     assert store.video("good.mp4").status == "done"
     errors = {row["video_id"]: row["error"] for row in store.videos(where="status = 'failed'").to_pylist()}
-    assert "hung for 9 s" in errors["hangs"] and "crashed" in errors["crashes"]
+    assert "hung for 4 s" in errors["hangs"] and "crashed" in errors["crashes"]
+
+
+def error_of_a_method_with(stage, fault, tmp_path, monkeypatch):
+    """The class is made here, so that it is sent to the workers whole."""
+    method = type("Faulty", (RegionCrf,), {stage: lambda *_: fault()})({})
+    monkeypatch.setattr("maskshed.api.segmenting.build_method", lambda *_: method)
+    clip, tuning = moving_objects(5, SIZE), Tuning(chunk_frames=2, stall_s=3)
+    video = clip.write(tmp_path / "clip.mp4")
+    store = maskshed.segment(video, tmp_path / "store", mask=clip.truth[0], tuning=tuning)
+    return store.videos(where="status = 'failed'")["error"][0].as_py()
+
+
+@pytest.mark.parametrize(
+    ("stage", "name"), [("observer", "observe stage"), ("start", "filter"), ("finish", "finish stage")]
+)
+def test_a_stage_that_hangs_fails_its_video(shared_ray, tmp_path, monkeypatch, stage, name):
+    error = error_of_a_method_with(stage, lambda: threading.Event().wait(), tmp_path, monkeypatch)
+    assert f"its {name} hung for 3 s" in error
+
+
+def test_a_crash_after_long_work_is_no_hang(shared_ray, tmp_path, monkeypatch):
+    def compute_and_crash():
+        end = time.monotonic() + 4
+        while time.monotonic() < end:
+            pass
+        os._exit(1)
+
+    error = error_of_a_method_with("prepare", compute_and_crash, tmp_path, monkeypatch)
+    assert "crashed" in error and "hung" not in error
+
+
+def test_damage_that_a_worker_finds_is_logged_by_the_driver(shared_ray, long, tmp_path, caplog):
+    segment_while(lambda: min(pieces(tmp_path)).write_bytes(b"damaged"), long, tmp_path)
+    assert contents(tmp_path) == long[2] and ".forward is damaged" in caplog.text
 
 
 def test_discovery_gives_the_same_rows_on_ray(shared_ray, tmp_path):
@@ -132,7 +167,7 @@ maskshed.cli.main()
 def test_a_run_that_is_interrupted_and_then_killed_leaves_nothing_and_goes_on(shared_ray, long, tmp_path):
     store = tmp_path / "store"
     arguments = "segment", long[0], "--prompts", long[1], "-o", store, "--cpus", 1
-    for sign in signal.SIGINT, signal.SIGKILL:
+    for sign in signal.SIGINT, signal.SIGTERM, signal.SIGKILL:
         known = len(pieces(store))
         run = launch(*arguments, code=SEGMENT_OFTEN)
         wait_for(lambda known=known: len(pieces(store)) > known + 1)
@@ -143,11 +178,12 @@ def test_a_run_that_is_interrupted_and_then_killed_leaves_nothing_and_goes_on(sh
                     assert all(end.ip.endswith(("127.0.0.1", "::1")) for end in connection[3:5] if end)
         with pytest.raises(MaskshedError, match="run"):
             maskshed.segment(long[0], store, prompts=long[1])
-        (os.killpg if sign == signal.SIGINT else os.kill)(run.pid, sign)
-        assert "Traceback" not in run.communicate()[1]
-        assert run.returncode == (130 if sign == signal.SIGINT else -sign)
+        (os.kill if sign == signal.SIGKILL else os.killpg)(run.pid, sign)
+        errors = run.communicate()[1]
+        assert "Traceback" not in errors and (sign == signal.SIGKILL or errors.endswith("again to go on.\n"))
+        assert run.returncode == (-sign if sign == signal.SIGKILL else 128 + sign)
         wait_for(
-            lambda processes=processes: not any(map(is_alive, processes)), 1 if sign == signal.SIGINT else 10
+            lambda processes=processes: not any(map(is_alive, processes)), 10 if sign == signal.SIGKILL else 1
         )
     tallies = []
     maskshed.segment(long[0], store, prompts=long[1], on_progress=tallies.append)

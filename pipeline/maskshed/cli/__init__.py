@@ -2,7 +2,10 @@
 
 import importlib
 import pkgutil
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -19,10 +22,32 @@ def build_app() -> typer.Typer:
     return app
 
 
+@contextmanager
+def _stopped_by_sigterm() -> Iterator[None]:
+    """SIGTERM, which schedulers send, tidies up as Ctrl-C does. Only the exit code differs."""
+    received: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # `timeout` sends it twice, and the second would cut the tidying short.
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        if received:
+            sys.exit(128 + signal.SIGTERM)
+
+
 def main() -> None:
     keep_freed_blocks()
     try:
-        build_app()(prog_name="maskshed")
+        with _stopped_by_sigterm():
+            build_app()(prog_name="maskshed")
+    except MemoryError:
+        sys.exit("maskshed: out of memory")
     except MaskshedError as error:
         print(f"maskshed: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -14,10 +14,9 @@ from maskshed.cluster.start import connect
 def read_dataset(
     paths: list[str], filesystem: fs.FileSystem, columns: Sequence[str] | None
 ) -> ray.data.Dataset:
-    """A dataset is lazy, so a Ray that is started for it lasts until this process ends."""
-    if not ray.is_initialized():
-        stack = contextlib.ExitStack()
-        stack.enter_context(connect())
-        atexit.register(stack.close)
+    """A dataset is lazy, so the Ray that it uses is kept until this process ends."""
+    stack = contextlib.ExitStack()
+    stack.enter_context(connect())
+    atexit.register(stack.close)
     dataset = ray.data.read_parquet(paths, filesystem=filesystem, partitioning=None)
     return dataset if columns is None else dataset.select_columns(list(columns))

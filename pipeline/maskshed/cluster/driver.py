@@ -3,14 +3,15 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from maskshed.cluster.tasks import Lane, carry_out, check_node
+from maskshed.cluster.hangs import Watch, keys_with_notes
+from maskshed.cluster.tasks import FilterWorker, carry_out, check_node
 from maskshed.errors import MaskshedError, VideoError
 from maskshed.io import files
 from maskshed.run import compiling
@@ -22,7 +23,7 @@ from maskshed_stages.core.kernel import COMPILING
 
 TICK_S = 0.5
 CENSUS_S = 5.0
-IDLE_LANE_S = 30.0
+IDLE_FILTER_S = 30.0
 """An idle actor would keep an autoscaler from giving its node back."""
 OVERBOOKING = 1.5
 """A cluster is given more work than it has CPUs, since waiting tasks make an autoscaler add nodes."""
@@ -33,18 +34,18 @@ log = logging.getLogger("maskshed")
 @dataclass
 class _Attempt:
     ticket: Ticket
-    lane: Lane | None
+    watch: Watch
+    filter_worker: FilterWorker | None
     cpus: int = 1
     engaged: bool = False
-    """It uses its lane, and so can use more CPUs than one."""
-    heard_at: float = field(default_factory=time.monotonic)
+    """It uses its filter worker, and so can use more CPUs than one."""
 
 
 class Driver:
     def __init__(self, job: Job, paths: SharedPaths, schedule: Schedule, cpus: int | None) -> None:
         self._schedule, self._limit, self._stall_s = schedule, cpus, job.tuning.stall_s
         self._attempts: dict[ray.ObjectRefGenerator, _Attempt] = {}
-        self._idle_lanes: dict[Lane, float] = {}
+        self._idle_filters: dict[FilterWorker, float] = {}
         """With the time of each one's last use, the latest last."""
         self._shared = ray.put(job), ray.put(paths)
         self._cpus, self._counted_at = 0, -CENSUS_S
@@ -60,21 +61,22 @@ class Driver:
                     ticked_at = time.monotonic()
                     if compiling.is_under_way():
                         self._say_once(COMPILING)
-                    self._end_lanes(IDLE_LANE_S)
+                    self._end_hangs()
+                    self._end_filters(IDLE_FILTER_S)
                     on_tick()
         finally:
             for reports in list(self._attempts):
                 self._abandon(reports)
-            self._end_lanes(idle_s=0)
+            self._end_filters(idle_s=0)
 
-    def _end_lanes(self, idle_s: float) -> None:
-        for lane, used_at in list(self._idle_lanes.items()):
+    def _end_filters(self, idle_s: float) -> None:
+        for filter_worker, used_at in list(self._idle_filters.items()):
             if time.monotonic() - used_at >= idle_s:
-                del self._idle_lanes[lane]
-                ray.kill(lane.actor)
+                del self._idle_filters[filter_worker]
+                ray.kill(filter_worker.actor)
 
     def _check_nodes(self) -> None:
-        """For the nodes that join later, every order checks the paths, and stages fetch weights."""
+        """For the nodes that join later, every order checks the paths, and every task fetches weights."""
         here = ray.get_runtime_context().get_node_id()
         checks = [
             check_node.options(scheduling_strategy=_on(node["NodeID"])).remote(*self._shared)
@@ -98,18 +100,25 @@ class Driver:
         new: list[_Attempt] = []
         while len(self._attempts) + len(new) < self._cpus and (ticket := self._schedule.take()):
             # An attempt that failed may have met a dead actor, and the next in the pool may be dead too.
-            pooled = self._idle_lanes and isinstance(ticket.order, Begin | Continue) and not ticket.failures
-            new.append(_Attempt(ticket, self._idle_lanes.popitem()[0] if pooled else None))
+            pooled = self._idle_filters and isinstance(ticket.order, Begin | Continue) and not ticket.failures
+            filter_worker = self._idle_filters.popitem()[0] if pooled else None
+            new.append(_Attempt(ticket, Watch(self._stall_s), filter_worker))
         spare = max(self._cpus - len(self._attempts) - len(new), 0)
         sharing = [attempt for attempt in self._attempts.values() if attempt.engaged] + new
         for rank, attempt in enumerate(sharing):
             cpus = 1 + (spare + rank) // len(sharing)
-            if attempt.engaged and attempt.lane and cpus != attempt.cpus:
-                attempt.lane.actor.allow.remote(cpus)
+            if attempt.engaged and attempt.filter_worker and cpus != attempt.cpus:
+                attempt.filter_worker.actor.allow.remote(cpus)
             attempt.cpus = cpus
         for attempt in new:
-            place = _on(attempt.lane.node_id) if attempt.lane else "SPREAD"
-            arguments = *self._shared, attempt.ticket.order, attempt.lane, attempt.cpus
+            place = _on(attempt.filter_worker.node_id) if attempt.filter_worker else "SPREAD"
+            arguments = (
+                *self._shared,
+                attempt.ticket.order,
+                attempt.watch,
+                attempt.filter_worker,
+                attempt.cpus,
+            )
             self._attempts[carry_out.options(scheduling_strategy=place).remote(*arguments)] = attempt
         return bool(self._attempts)
 
@@ -135,44 +144,51 @@ class Driver:
         try:
             report = ray.get(next(reports))
         except RayError as error:
-            self._abandon(reports)
-            return self._recover(attempt, error)
-        attempt.heard_at = time.monotonic()
+            return self._recover(reports, error)
         match report:
+            case str():
+                self._say_once(report)
             case Advanced():
                 self._schedule.advanced(attempt.ticket, report)
-            case Lane():
-                if attempt.lane and attempt.lane.node_id != report.node_id:
-                    ray.kill(attempt.lane.actor)
-                attempt.lane, attempt.engaged = report, True
+            case FilterWorker():
+                if attempt.filter_worker and attempt.filter_worker.node_id != report.node_id:
+                    ray.kill(attempt.filter_worker.actor)
+                attempt.filter_worker, attempt.engaged = report, True
             case Outcome():
                 del self._attempts[reports]
-                if attempt.lane:
-                    self._idle_lanes[attempt.lane] = time.monotonic()
+                if attempt.filter_worker:
+                    self._idle_filters[attempt.filter_worker] = time.monotonic()
                 self._schedule.completed(attempt.ticket, report)
 
-    def _recover(self, attempt: _Attempt, error: RayError) -> None:
-        cause, stall_s = _innermost(error), self._stall_s
-        # Ray does not say which signal ended a worker, but the watchdog's comes after a silence.
-        was_silent = time.monotonic() - attempt.heard_at >= 0.9 * stall_s
+    def _end_hangs(self) -> None:
+        """Ray would try a stage that has hung several times more."""
+        hung = keys_with_notes()
+        for reports, attempt in list(self._attempts.items()):
+            if attempt.watch.key in hung and reports in self._attempts:
+                self._recover(reports, WorkerCrashedError())
+
+    def _recover(self, reports: Any, error: RayError) -> None:
+        attempt, cause = self._attempts[reports], _innermost(error)
+        self._abandon(reports)
+        hang = attempt.watch.take_note()
         if isinstance(cause, VideoError):
             self._schedule.failed(attempt.ticket, str(cause))
         elif isinstance(cause, MaskshedError):
             raise cause from None
-        elif isinstance(error, WorkerCrashedError) and was_silent:
-            self._schedule.lost(attempt.ticket, f"reading it hung for {stall_s:g} s", weight=2)
+        elif hang:
+            self._schedule.lost(attempt.ticket, hang, weight=2)
         else:
             log.debug("%s", files.public(str(error)))
             self._schedule.lost(attempt.ticket, _cause(error))
-        for reports in [reports for reports, other in self._attempts.items() if other.ticket.is_void]:
-            self._abandon(reports)
+        for void in [others for others, other in self._attempts.items() if other.ticket.is_void]:
+            self._abandon(void)
 
     def _abandon(self, reports: Any) -> None:
         """Its actor goes too, as steps of the broken pass may still be on their way to it."""
         attempt = self._attempts.pop(reports)
         ray.cancel(reports, force=True)
-        if attempt.lane:
-            ray.kill(attempt.lane.actor)
+        if attempt.filter_worker:
+            ray.kill(attempt.filter_worker.actor)
 
     def _say_once(self, message: str) -> None:
         if message not in self._said:

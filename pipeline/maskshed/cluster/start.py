@@ -4,10 +4,10 @@ Left to its defaults, a local Ray listens on every interface and asks cloud meta
 The Ray started here listens on loopback alone, wants a token, and contacts nothing.
 """
 
+import functools
 import logging
 import os
 import secrets
-import signal
 import socket
 import subprocess
 import sys
@@ -15,17 +15,20 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import Any
 from unittest import mock
 
 import psutil
 import ray
-from ray._private import ray_constants
+from ray._private import auto_init_hook, ray_constants
 from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 from ray._private.utils import get_num_cpus
 
 from maskshed.cluster import janitor as janitor_script
+from maskshed.cluster import room
 from maskshed.errors import MaskshedError, UsageError
 from maskshed.io.files import public
 
@@ -48,26 +51,90 @@ WORKERS_A_CPU = 2
 """An order waits in one worker while its task runs in another. Ray would end them whenever they idle."""
 _CLOSE_WAIT_S = 3
 _REACH_S = 10
-LONGEST_TEMPORARY_FOLDER = 25
-"""Ray puts its sockets some 80 bytes below this folder, and a socket's path holds 107."""
+
+_lock = threading.Lock()
+_users = 0
+_open = ExitStack()
+"""The Ray that was started or joined here, for as long as it has users."""
 
 
 @contextmanager
 def connect(cpus: int | None = None, address: str | None = None) -> Iterator[bool]:
-    """Have a Ray for the length of the block. Yields whether it was started here.
+    """Have a Ray for the length of the block. Yields whether it was started for this block.
 
     A Ray that this process already uses is taken as it is. `address`, or else `RAY_ADDRESS` (which a Ray job
-    sets), is joined and left running. Otherwise a private Ray with `cpus` CPUs is started, and then ended.
+    sets), is joined and left running. Otherwise a private Ray with `cpus` CPUs is started. Blocks may
+    overlap, in any threads: the last to finish leaves the cluster, or ends the private Ray.
     """
+    global _users
     address = address or os.environ.get("RAY_ADDRESS")
-    if ray.is_initialized():
-        yield False
-    elif address and address != "local":
-        with _joined(address):
-            yield False
-    else:
-        with _embedded(cpus or _usable_cpus()):
-            yield True
+    started = False
+    with _lock:
+        _forbid_a_default_ray()
+        if not ray.is_initialized():
+            _open.close()  # The caller may have shut Ray down under its users.
+            room.check_address_space()
+            started = address in (None, "", "local")
+            _open.enter_context(_in_own_thread(_embedded(cpus) if started else _joined(str(address))))
+        _users += 1
+    try:
+        yield started
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                _open.close()
+
+
+@functools.cache
+def _forbid_a_default_ray() -> None:
+    """With no Ray running, a Ray call would start a default one. From now on it raises an error."""
+    mock.patch.object(auto_init_hook, "enable_auto_connect", False).start()
+
+
+@contextmanager
+def _in_own_thread(block: AbstractContextManager[None]) -> Iterator[None]:
+    """Linux kills Ray's processes when the thread that started them ends, and a caller's may end too soon.
+
+    Away from the main thread, Ray also leaves the program's signal handlers alone.
+    """
+    entered, left, over = Future[None](), Future[None](), threading.Event()
+
+    def hold() -> None:
+        try:
+            with block:
+                entered.set_result(None)
+                over.wait()
+            left.set_result(None)
+        except BaseException as error:
+            (left if entered.done() else entered).set_exception(error)
+
+    thread = threading.Thread(target=hold, name="maskshed-ray", daemon=True)
+    thread.start()
+    try:
+        entered.result()
+        yield
+    finally:
+        over.set()
+        thread.join()
+    left.result()
+
+
+def _init(**options: Any) -> None:
+    logging.getLogger("ray").setLevel(logging.ERROR)  # It warns of the thread before it heeds its argument.
+    # Ray would answer SIGTERM with a stack trace of its own.
+    with mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True):
+        ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+
+
+@contextmanager
+def _one_line(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except MaskshedError:
+        raise
+    except Exception as error:  # Ray raises bare ones too.
+        raise MaskshedError(f"{failure}: {' '.join(str(error).split())}") from error
 
 
 @contextmanager
@@ -95,39 +162,35 @@ def _joined(address: str) -> Iterator[None]:
             "from elsewhere, use `ray job submit`"
         )
     try:
-        host, _, port = address.rpartition(":")
-        if port.isdigit():  # Ray would go on trying for minutes.
-            socket.create_connection((host.strip("[]"), int(port)), _REACH_S).close()
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (OSError, ValueError, OverflowError) as error:
-        raise MaskshedError(f"cannot join the Ray cluster at {address}: {error}".splitlines()[0]) from error
-    try:
+        with _one_line(f"cannot join the Ray cluster at {address}"):
+            host, _, port = address.rpartition(":")
+            if port.isdigit():  # Ray would go on trying for minutes.
+                socket.create_connection((host.strip("[]"), int(port)), _REACH_S).close()
+            _init(address=address)
         yield
     finally:
         ray.shutdown()
 
 
 @contextmanager
-def _embedded(cpus: int) -> Iterator[None]:
-    parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
-    folder = tempfile.mkdtemp(prefix="ray", dir=parent if len(parent) <= LONGEST_TEMPORARY_FOLDER else "/tmp")
+def _embedded(cpus: int | None) -> Iterator[None]:
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-        stack.enter_context(confined())
-        janitor = stack.enter_context(_Janitor(folder))
-        stack.callback(_shut_down, janitor)
-        with _without("start_monitor"), _without("start_log_monitor"), _waiting_closely():
-            ray.init(
-                address="local",
-                num_cpus=cpus,
-                resources={"TPU": 0},  # Counting TPUs asks a metadata address.
-                include_dashboard=False,
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-                _temp_dir=folder,
-                _system_config=SYSTEM_CONFIG | {"num_workers_soft_limit": WORKERS_A_CPU * cpus + 1},
-            )
+        with _one_line("cannot start Ray"):
+            cpus = cpus or _usable_cpus()
+            folder = tempfile.mkdtemp(prefix="ray", dir=room.temporary_folder())
+            stack.enter_context(confined())
+            janitor = stack.enter_context(_Janitor(folder))
+            stack.callback(_shut_down, janitor)
+            with _without("start_monitor"), _without("start_log_monitor"), _waiting_closely():
+                _init(
+                    address="local",
+                    num_cpus=cpus,
+                    object_store_memory=room.object_store_bytes(),
+                    resources={"TPU": 0},  # Counting TPUs asks a metadata address.
+                    include_dashboard=False,
+                    _temp_dir=folder,
+                    _system_config=SYSTEM_CONFIG | {"num_workers_soft_limit": WORKERS_A_CPU * cpus + 1},
+                )
         janitor.take_note()
         yield
 

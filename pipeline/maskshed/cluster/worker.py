@@ -11,6 +11,7 @@ import threadpoolctl
 
 from maskshed.io.heap import keep_freed_blocks
 from maskshed.run import compiling
+from maskshed.run.watchdog import waiting
 from maskshed_stages.models.device import send_gpu_work_to
 
 WORKERS_A_GPU = 4
@@ -37,5 +38,6 @@ def _use_gpu(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def _call_on_gpu(function: Callable[..., Any], *arguments: Any) -> Any:
     if ray.is_initialized() and ray.cluster_resources().get("GPU"):
-        return ray.get(_use_gpu.remote(function, *arguments))
+        with waiting("its work on a GPU"):
+            return ray.get(_use_gpu.remote(function, *arguments))
     return function(*arguments)

@@ -10,6 +10,7 @@ from contextlib import suppress
 import filelock
 from numba.core import event, registry
 
+from maskshed.run.watchdog import waiting
 from maskshed_stages.core.kernel import OnCompiling, shared_folder
 
 _RECENT_S = 2.0
@@ -27,7 +28,8 @@ def take_turns() -> None:
 
     class Turn(event.Listener):
         def on_start(self, _: object) -> None:
-            lock.acquire()
+            with waiting("another worker's compiling"):
+                lock.acquire()
 
         def on_end(self, _: object) -> None:
             lock.release()

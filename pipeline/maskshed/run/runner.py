@@ -1,10 +1,12 @@
-"""Where a pass's chunks are worked on."""
+"""Where a pass's chunks are worked on, and the stages as every runner calls them: known to the watchdog."""
 
 import pickle
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from maskshed.run.stages import Chunk, Finished, Stepper, finish, observe
+from maskshed.run import stages
+from maskshed.run.stages import Chunk, Finished, Observed, Stepped, Stepper
+from maskshed.run.watchdog import working
 
 Load = tuple[Chunk, list[Any]]
 """A chunk and its pictures."""
@@ -14,12 +16,36 @@ Runner = Callable[[Iterator[Load]], Iterator[Finished]]
 _Value = TypeVar("_Value")
 
 
+def prepared(loads: Iterator[Load]) -> Iterator[Load]:
+    while True:
+        with working("preparing its frames"):
+            load = next(loads, None)
+        if load is None:
+            return
+        yield load
+
+
+def observe(chunk: Chunk, pictures: list[Any]) -> Observed:
+    with working("its observe stage"):
+        return stages.observe(chunk, pictures)
+
+
+def step(stepper: Stepper, chunk: Chunk, observed: Observed) -> Stepped:
+    with working("its filter"):
+        return stepper.step(chunk, observed)
+
+
+def finish(chunk: Chunk, pictures: list[Any], observed: Observed, stepped: Stepped) -> Finished:
+    with working("its finish stage"):
+        return stages.finish(chunk, pictures, observed, stepped)
+
+
 def run_here(loads: Iterator[Load]) -> Iterator[Finished]:
     """For videos so short that sending their frames elsewhere would cost more than it gains."""
     stepper = Stepper()
-    for chunk, pictures in map(_as_if_sent, loads):
+    for chunk, pictures in map(_as_if_sent, prepared(loads)):
         observed = _as_if_sent(observe(chunk, pictures))
-        yield finish(chunk, pictures, observed, _as_if_sent(stepper.step(chunk, observed)))
+        yield finish(chunk, pictures, observed, _as_if_sent(step(stepper, chunk, observed)))
 
 
 def _as_if_sent(value: _Value) -> _Value:
