@@ -53,7 +53,8 @@ def read_range(table: Table) -> tuple[dict[str, pa.ChunkedArray], list[str]]:
 def _columns(table: Table, words: str) -> dict[str, str | None]:
     """The unit of each column that gives one side of the range. None leaves the unit to each cell."""
     side = f"(?:clip|segment|trim|cut)?(?:{words})"
-    forms = {None: side, **{unit: f"{side}(?:{names})|(?:{names}){side}" for unit, names in _UNITS.items()}}
+    forms: dict[str | None, str] = {None: side}
+    forms.update({unit: f"{side}(?:{names})|(?:{names}){side}" for unit, names in _UNITS.items()})
     return {
         name: unit
         for name in table.columns
