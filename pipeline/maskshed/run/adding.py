@@ -2,14 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from maskshed.errors import UsageError
-from maskshed.io.files import Location, public
+from maskshed.io.files import Location, identity, public
 from maskshed.run.job import Choices
-from maskshed.run.routes import is_route, place_of
+from maskshed.run.routes import is_route
 from maskshed.store.files import Folder
 from maskshed.store.layout import is_store
 from maskshed.store.reader import Store
@@ -19,7 +19,7 @@ from maskshed.video.sources import Source
 
 def as_stored(store: Location, sources: Iterable[Source], choices: Choices) -> tuple[list[Source], Choices]:
     """Fill in what the user left out. The choices are those of the first video that is stored."""
-    by_source: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    by_source: dict[Hashable, list[dict[str, Any]]] = defaultdict(list)
     by_id: dict[str, list[dict[str, Any]]] = {}
     if is_store(Folder.at(store)):
         columns = ["video_id", "source", "method", "settings"]
@@ -28,11 +28,11 @@ def as_stored(store: Location, sources: Iterable[Source], choices: Choices) -> t
             .videos(where="file IS NOT NULL AND settings IS NOT NULL", columns=columns)
             .to_pylist()
         ):
-            by_source[place_of(row["source"])].append(row)
+            by_source[identity(row["source"])].append(row)
             by_id[row["video_id"]] = [row]
     found, inherited = [], None
     for source in sources:
-        rows = by_source.get(place_of(source.uri)) or by_id.get(source.video_id, [])  # It may have moved.
+        rows = by_source.get(identity(source.uri)) or by_id.get(source.video_id, [])  # It may have moved.
         rows = [row for row in rows if row["video_id"] == source.video_id] or rows
         if source.video_id not in by_id and not is_route(source.video_id, source.uri):
             rows = []  # A manifest gives the file a new id, so it is a new video.

@@ -1,15 +1,10 @@
 """One file has several ids: `a.mp4` below `tree/day1`, and `day1/a.mp4` below `tree`. It is stored once."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from maskshed.io import files
 from maskshed.video.sources import Source
-
-
-def place_of(uri: str) -> str:
-    """What is the same for every path or URL that leads to one file."""
-    return files.path_of(uri) if files.is_url(uri) else os.path.realpath(uri)
 
 
 class Routes:
@@ -17,13 +12,13 @@ class Routes:
 
     def __init__(self, stored: Iterable[tuple[str, str]]) -> None:
         """`stored` gives each video's id and source."""
-        self._ids: dict[str, str] = {}
+        self._ids: dict[Hashable, str] = {}
         for video_id, source in stored:
             if is_route(video_id, source):
-                self._ids.setdefault(place_of(source), video_id)
+                self._ids.setdefault(files.identity(source), video_id)
 
     def stored_id(self, source: Source) -> str | None:
-        return self._ids.get(place_of(source.uri)) if is_route(source.video_id, source.uri) else None
+        return self._ids.get(files.identity(source.uri)) if is_route(source.video_id, source.uri) else None
 
 
 def is_route(video_id: str, uri: str) -> bool:
