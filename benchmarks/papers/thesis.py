@@ -8,8 +8,13 @@ import numpy as np
 import pandas as pd
 from benchmarks.papers.trial import Clip, Result, Trial, Variants, follow, outline, score, summarise
 
+from maskshed_stages.core.evidence import (
+    Hint,
+    MaskPrompt,
+    Prompt,
+)
 from maskshed_stages.core.metrics import jaccard
-from maskshed_stages.core.records import Array, Point, Prompt
+from maskshed_stages.core.records import Array, Point
 
 SMALL, LARGE = 160 * 120, 320 * 240
 ABOUT_300_REGIONS = {"smoothing": 7}
@@ -92,7 +97,10 @@ def coastguard(trial: Trial) -> Result:
     clip = trial.sequence("coastguard", frames=61, size=(176, 144))
     clip = replace(clip, frames=clip.frames[:, :, :172].copy())  # The sequence has a black bar on the right.
     shape = clip.frames.shape[1:3]
-    prompts = {0: [Prompt(1, outline(SMALL_BOAT[0], shape))], 40: [Prompt(2, outline(LARGE_BOAT[40], shape))]}
+    prompts = {
+        0: [MaskPrompt(1, outline(SMALL_BOAT[0], shape))],
+        40: [MaskPrompt(2, outline(LARGE_BOAT[40], shape))],
+    }
     variants = {name: _REGIONS_AND_PIXELS[name] for name in ("region-crf", "pixel-crf", "pixel-map")}
     table, frames, pictures = {}, [], {}
     for variant, method in trial.methods(variants, clip):
@@ -112,13 +120,13 @@ def coastguard(trial: Trial) -> Result:
 
 
 def _first_mask(truth: Array) -> Prompt:
-    return Prompt(1, mask=truth)
+    return MaskPrompt(1, mask=truth)
 
 
 def _deepest_point(truth: Array) -> Prompt:
     depth = cv2.distanceTransform(np.pad(truth, 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
     x, y = cv2.minMaxLoc(depth)[3]
-    return Prompt(1, points=(Point(x + 0.5, y + 0.5),))
+    return Hint(1, points=(Point(x + 0.5, y + 0.5),))
 
 
 def _compare(

@@ -14,9 +14,12 @@ from skimage.draw import polygon2mask
 from maskshed.prompts.masks import MaskReader
 from maskshed.video.opening import index_video
 from maskshed.video.sources import find_sources
+from maskshed_stages.core.evidence import (
+    TrackEvidence,
+)
 from maskshed_stages.core.method import Method, build_method
 from maskshed_stages.core.metrics import boundary_f, jaccard
-from maskshed_stages.core.records import Array, Prompt, Search
+from maskshed_stages.core.records import Array, Search
 from maskshed_stages.core.rle import paint
 
 FOLDS = 3
@@ -104,7 +107,7 @@ class Trial:
 
 
 def follow(
-    method: Method, clip: Clip, prompts: Mapping[int, Sequence[Prompt]], search: Search | None = None
+    method: Method, clip: Clip, prompts: Mapping[int, Sequence[TrackEvidence]], search: Search | None = None
 ) -> Run:
     """One forward pass. `prompts` are by frame."""
     observer, running = method.search_observer() if search else method.observer(), method.start(search)

@@ -16,7 +16,6 @@ from maskshed.run.job import Tuning
 from maskshed_stages.core.method import build_method
 from maskshed_stages.models import sam
 from maskshed_stages.models.mobilenet import feature_maps
-from maskshed_stages.models.sam_query import Answer
 from maskshed_stages.models.weights import FILES
 from runs import contents, launch, local_orders
 
@@ -30,7 +29,7 @@ def video(tmp_path_factory):
 
 @pytest.fixture
 def asked():
-    """SAM's questions in this process."""
+    """SAM's queries in this process."""
     with mock.patch.object(sam, "ask", wraps=sam.ask) as ask:
         yield ask
 
@@ -77,36 +76,12 @@ def test_sam_keeps_to_the_budget_and_the_backward_pass_does_not_ask_again(
     store = maskshed.segment(video, tmp_path, method="keyframe", settings={"budget": 0.2}, mask=CLIP.truth[0])
     assert 2 <= asked.call_count <= 2 + 0.2 * 20
     assert min(overlaps(store)) > 0.9
-    assert json.loads(store.sql("select settings from videos")["settings"][0].as_py())["budget"] == 0.2
-
-
-def test_a_detector_on_every_frame_does_not_break_the_budget(asked):
-    tracker = maskshed.Tracker("keyframe", {"budget": 0.1})
-    for number, frame in enumerate(CLIP.frames):
-        labels = tracker.step(frame, boxes=[CLIP.box(number)])
-    assert asked.call_count <= 2 + 0.1 * 20
-    assert overlap(labels == 1, CLIP.truth[-1] == 1) > 0.9
-
-
-def test_a_sure_filter_keeps_an_object_that_sam_loses(asked):
-    tracker = maskshed.Tracker("keyframe", {"budget": 1})
-    tracker.step(CLIP.frames[0], CLIP.truth[0])
-    asked.side_effect = lambda _, question: Answer(
-        question.expected * 0 - 9, 0.1, False, question.memories[0]
-    )
-    for frame in CLIP.frames[1:8]:
-        labels = tracker.step(frame)
-    assert asked.call_count > 2
-    assert overlap(labels == 1, CLIP.truth[7] == 1) > 0.9
-
-
-def test_an_answer_that_ignores_a_click_is_not_taken(asked):
-    tracker, (x, y) = maskshed.Tracker("keyframe"), map(int, CLIP.centre(1))
-    tracker.step(CLIP.frames[0], CLIP.truth[0])
-    asked.side_effect = lambda _, question: Answer(question.expected * 0 + 9, 0.99, True, np.zeros(1))
-    labels = tracker.step(CLIP.frames[1], points={1: [(x, y + 40, False)]})
-    assert labels[y + 40, x] == 0
-    assert overlap(labels == 1, CLIP.truth[1] == 1) > 0.9
+    settings = json.loads(store.sql("select settings from videos")["settings"][0].as_py())
+    assert settings["budget"] == 0.2 and len(settings["revision"]) == 40 and settings["basis"]
+    method = build_method("keyframe", {"budget": 0.2})
+    first_release = {"budget": 0.2, "model": settings["model"], "parameters": "fe133d6fc01bf841"}
+    assert method.continues(settings) and method.continues(first_release)
+    assert not any(method.continues(settings | {name: "other"}) for name in settings)
 
 
 def test_weights_come_from_a_folder_and_an_unreachable_hub_says_how_to_make_one(video, tmp_path):

@@ -12,7 +12,13 @@ from maskshed.errors import UsageError, VideoError
 from maskshed.prompts.prompt_set import open_prompts, resolve
 from maskshed.video.opening import index_video
 from maskshed.video.sources import find_sources
-from maskshed_stages.core.records import Point, Prompt
+from maskshed_stages.core.evidence import (
+    Absence,
+    Detection,
+    Detections,
+    Hint,
+)
+from maskshed_stages.core.records import Point
 
 CLIP = moving_objects(frames=20, size=(200, 100), objects=2)
 CLEAN = """video,frame,object,label,x0,y0,x1,y1,x,y,inside,absent,score
@@ -22,8 +28,8 @@ CLEAN = """video,frame,object,label,x0,y0,x1,y1,x,y,inside,absent,score
 0001,12,7,gull,,,,,100,50,,,0.5
 """
 EXPECTED = {
-    0: [Prompt(1, box=(10.5, 20, 50, 60), points=(Point(45, 25, False),), label="grey seal")],
-    12: [Prompt(1, absent=True, label="grey seal"), Prompt(7, points=(Point(100, 50),), label="gull")],
+    0: [Hint(1, box=(10.5, 20, 50, 60), points=(Point(45, 25, False),), label="grey seal")],
+    12: [Absence(1, label="grey seal"), Hint(7, points=(Point(100, 50),), label="gull")],
 }
 
 
@@ -178,7 +184,7 @@ def test_frames_and_bounds_fail_their_video_by_row(table, text, message):
 def test_detectors_boxes_are_converted_clipped_and_filtered(table, box_format, columns, numbers):
     text = f"video,frame,label,score,{columns}\n0001,3,cat,0.5,{numbers}\n0001,4,cat,0.49,{numbers}"
     prompts = table(text, box_format=box_format, min_score=0.5)
-    assert by_frame(prompts) == {3: [Prompt(None, box=(0, 20, 60, 100), label="cat")]}
+    assert by_frame(prompts) == {3: [Detections((Detection((0, 20, 60, 100), "cat", 0.5),))]}
 
 
 def test_a_tracked_object_gets_the_label_that_it_has_most_often(table):
@@ -214,7 +220,9 @@ def test_every_mask_in_a_folder_is_a_prompt_and_an_empty_one_an_absence(tmp_path
     save_mask(folder / "00005.png", 0 * CLIP.truth[0])
     save_mask(folder / "00009.png", CLIP.truth[9] == 1)
     prompts = load(tmp_path)
-    summary = {frame: [(p.object_id, p.absent) for p in at] for frame, at in by_frame(prompts).items()}
+    summary = {
+        frame: [(p.object_id, isinstance(p, Absence)) for p in at] for frame, at in by_frame(prompts).items()
+    }
     both = [(1, False), (2, False)]
     assert summary == {2: both, 5: [(1, True), (2, True)], 9: [(1, False)], 19: both}
     assert np.array_equal(prompts.at(19)[1].mask, CLIP.truth[19] == 2)
@@ -257,9 +265,9 @@ def test_each_box_and_point_of_the_options_is_an_object(load):
     outside = Point(5, 5, False)
     assert by_frame(prompts) == {
         5: [
-            Prompt(1, box=(1, 2, 30, 40), points=(outside,)),
-            Prompt(2, points=(outside, Point(70, 70))),
-            Prompt(3, points=(outside, Point(50, 50))),
+            Hint(1, box=(1, 2, 30, 40), points=(outside,)),
+            Hint(2, points=(outside, Point(70, 70))),
+            Hint(3, points=(outside, Point(50, 50))),
         ]
     }
     assert load(points=["5,5"], span=range(4, 9)).frames == [4]

@@ -13,7 +13,7 @@ from maskshed.prompts.prompt_set import direct_prompts
 from maskshed.video.opening import index_video
 from maskshed_stages.core.method import build_method
 from maskshed_stages.core.rle import paint
-from maskshed_stages.methods.fast import Fast
+from maskshed_stages.methods.fitted import Fast
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 CLIP = moving_objects(20)

@@ -10,7 +10,10 @@ from clips import write_frames
 from maskshed.errors import UsageError
 from maskshed.run.job import Tuning
 from maskshed_stages.core import method
-from maskshed_stages.core.records import Beliefs, Handover, Patch, Prompt
+from maskshed_stages.core.evidence import (
+    Discovery,
+)
+from maskshed_stages.core.records import Beliefs, Patch
 from runs import contents
 
 pytestmark = pytest.mark.usefixtures("without_ray")
@@ -47,7 +50,7 @@ class Spotter(method.Method, method.Observer):
         Spotter.observed += 1
         return picture
 
-    def start(self, search=None, state=None):
+    def start(self, search=None, state=None, survey=None):
         return Spotting(search, state)
 
     def finish(self, picture, observation, beliefs):
@@ -71,7 +74,7 @@ class Spotting(method.Filter):
             self.live *= bool(visible)
             if self.count == NOTICED_AFTER:
                 self.live, self.found = self.search.first_id + self.found, self.found + 1
-                handovers = (Handover(Prompt(self.live, mask=white, estimated=True), REACH),)
+                handovers = (Discovery(self.live, white, 1.0, REACH),)
         count = int(self.live > 0)
         return Beliefs(
             np.full(count, self.live),

@@ -15,7 +15,11 @@ from maskshed.errors import UsageError
 from maskshed.run.codec import Codec
 from maskshed.run.job import Tuning
 from maskshed.run.journal import Journal
-from maskshed_stages.core.records import Point, Prompt
+from maskshed_stages.core.evidence import (
+    Hint,
+    Seed,
+)
+from maskshed_stages.core.records import Point
 from runs import SIZE, contents, edited
 
 pytestmark = pytest.mark.usefixtures("without_ray")
@@ -88,11 +92,13 @@ def test_checkpoints_of_other_prompts_are_not_used(tmp_path):
 
 
 def test_the_codec_keeps_values_and_takes_no_objects():
-    codec, rows = Codec(Prompt, Point), pa.table({"a": [1, None]})
+    codec, rows = Codec(Seed, Hint, Point), pa.table({"a": [1, None]})
     prompt, table, empty = codec.decode(
-        codec.encode([Prompt(3, np.eye(2, dtype=bool), points=(Point(1.5, 2),)), {7: rows}, np.zeros((0, 4))])
+        codec.encode(
+            [Seed(3, Hint(3, points=(Point(1.5, 2),)), np.eye(2, dtype=bool), 1), {7: rows}, np.zeros((0, 4))]
+        )
     )
-    assert (prompt.mask == np.eye(2)).all() and prompt.points == (Point(1.5, 2),)
+    assert (prompt.mask == np.eye(2)).all() and prompt.hint.points == (Point(1.5, 2),)
     assert table == {7: rows} and empty.shape == (0, 4)
     with pytest.raises(ValueError, match="OBJECT"):
         codec.decode(codec.encode(np.array([print])))

@@ -8,7 +8,7 @@ import pytest
 import maskshed
 from clips import moving_objects
 from maskshed.errors import UsageError
-from maskshed_stages.methods.fast import Fast
+from maskshed_stages.methods.fitted import Fast
 from runs import contents
 
 FILES = Path(__file__).with_name("format_1")

@@ -12,8 +12,9 @@ from maskshed.prompts.prompt_set import Given, resolve
 from maskshed.run.engine import Engine, Pass, lead_in
 from maskshed.video.opening import Video
 from maskshed.video.shots import read_marked
+from maskshed_stages.core.evidence import Evidence, Hint, hint_of
 from maskshed_stages.core.method import Method
-from maskshed_stages.core.records import Array, Patch, Prompt
+from maskshed_stages.core.records import Array, Patch
 
 _LEAST_SIDE = 600
 """Smaller frames are enlarged by a whole factor, so that the grid's numbers fit."""
@@ -24,7 +25,7 @@ _GRID = (255, 255, 255, 110)
 @dataclass(frozen=True)
 class Preview:
     frame: Array
-    prompts: Sequence[Prompt]
+    prompts: Sequence[Evidence]
     patches: dict[int, Patch]
 
     def picture(self) -> Image.Image:
@@ -37,7 +38,7 @@ class Preview:
         image = Image.fromarray(draw(cv2.resize(self.frame, (zoom * width, zoom * height)), enlarged))
         pen, unit = ImageDraw.Draw(image, "RGBA"), max(max(image.size) // _LEAST_SIDE, 1)
         _draw_grid(pen, width, height, zoom, unit)
-        for prompt in self.prompts:
+        for prompt in filter(None, map(hint_of, self.prompts)):
             _draw_prompt(pen, prompt, zoom, unit)
         return image
 
@@ -48,7 +49,8 @@ def preview(video: Video, number: int, given: Given, method: Method) -> Preview:
         return Preview(next(video.read(number)), (), {})
     prompts = resolve(given, video, range(number, number + 1)).at(number)
     behind, frame, ahead = _within_shot(video, number, lead_in(method))
-    engine = Engine(Pass(method), map(method.prepare, behind))
+    survey = method.survey(video.read(number), float(video.fps))
+    engine = Engine(Pass(method, frame.shape[:2]), survey, map(method.prepare, behind))
     segmented = engine.step(method.prepare(frame), prompts, map(method.prepare, ahead))
     return Preview(frame, prompts, segmented.patches)
 
@@ -77,8 +79,8 @@ def _draw_grid(pen: ImageDraw.ImageDraw, width: int, height: int, zoom: int, uni
         pen.text((2 * unit, zoom * y), str(y), "white", anchor="lm", **style)  # type: ignore[arg-type]
 
 
-def _draw_prompt(pen: ImageDraw.ImageDraw, prompt: Prompt, zoom: int, unit: int) -> None:
-    colour = colour_of(prompt.object_id or 0)
+def _draw_prompt(pen: ImageDraw.ImageDraw, prompt: Hint, zoom: int, unit: int) -> None:
+    colour = colour_of(prompt.object_id)
     if prompt.box:
         pen.rectangle([zoom * side for side in prompt.box], outline=colour, width=unit)
     for point in prompt.points:

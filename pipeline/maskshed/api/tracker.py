@@ -1,5 +1,6 @@
 """Segmenting frames that are already in memory, one at a time, without Ray."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -14,8 +15,9 @@ from maskshed.io.limits import MAX_OBJECTS, too_large
 from maskshed.prompts.geometry import fit_box, fit_point, parse_box, parse_point
 from maskshed.prompts.masks import MaskReader, object_ids
 from maskshed.run.engine import Engine, Pass
+from maskshed_stages.core.evidence import Absence, Detection, Detections, Evidence, Hint, MaskPrompt, Prompt
 from maskshed_stages.core.method import DEFAULT_METHOD, build_method
-from maskshed_stages.core.records import Array, Point, Prompt, Search
+from maskshed_stages.core.records import Array, Point, Search, Survey
 from maskshed_stages.core.rle import paint
 
 _ONLY_OUTSIDE = 'a "not this" point alone marks no object; add a prompt that shows one'
@@ -25,7 +27,8 @@ class Tracker:
     """Follows objects through the frames of one shot. It runs the pipeline's stages, and never looks ahead.
 
     By default it finds moving objects by itself until it gets a prompt, and from then on follows the prompted
-    objects alone. `discover=True` keeps finding others, and `discover=False` never finds any.
+    objects alone. `discover=True` keeps finding others, and `discover=False` never finds any. `fps` tells it
+    how fast time passes: for how many frames a hidden object is awaited, and how soon the light is learnt.
     """
 
     def __init__(
@@ -35,13 +38,16 @@ class Tracker:
         *,
         discover: bool | None = None,
         min_area: int | None = None,
+        fps: float = 25.0,
     ) -> None:
         with usage_errors():
             self._method = build_method(method, settings)
             self._method.fetch()
         if discover and not self._method.can_search:
             raise UsageError(f"the method {method} cannot find objects by itself")
-        self._discover, self._min_area = discover, min_area
+        if not 0 < fps < math.inf:
+            raise UsageError(f"fps is a number of frames a second, not {fps!r}")
+        self._discover, self._min_area, self._fps = discover, min_area, float(fps)
         self.reset()
 
     def reset(self) -> None:
@@ -50,12 +56,13 @@ class Tracker:
         """For each object of the last frame, hidden ones too: the expected overlap with its true mask."""
         self._size: tuple[int, int] | None = None
         self._masks = MaskReader()
-        self._start(searching=self._method.can_search and self._discover is not False)
+        self._searching = self._method.can_search and self._discover is not False
+        self._engine: Engine | None = None
 
     @property
     def labels(self) -> dict[int, str]:
         """The labels that the current objects' detections came with."""
-        return self._engine.filter.associator.labels
+        return self._engine.filter.manager.labels if self._engine else {}
 
     def step(
         self,
@@ -83,18 +90,21 @@ class Tracker:
         except (ValueError, VideoError) as error:
             raise UsageError(str(error)) from None
         self._size = size
-        if prompts and self._searching and self._discover is None:
-            self._start(searching=False, behind=self._engine.seeder.behind)
+        stops_searching = bool(prompts) and self._searching and self._discover is None
+        self._searching &= not stops_searching
+        if stops_searching or not self._engine:
+            pass_ = Pass(
+                self._method, (size[1], size[0]), Search(self._min_area) if self._searching else None
+            )
+            self._engine = Engine(
+                pass_, Survey(self._fps), self._engine.seeder.behind if self._engine else ()
+            )
         segmented = self._engine.step(self._method.prepare(pixels), prompts)
         self.confidence = dict(zip(segmented.patches, segmented.beliefs.confidence.tolist(), strict=True))
         result = np.zeros(pixels.shape[:2], np.int32)
         for object_id, patch in segmented.patches.items():
             paint(result, patch, object_id)
         return result
-
-    def _start(self, searching: bool, behind: Iterable[Any] = ()) -> None:
-        self._searching = searching
-        self._engine = Engine(Pass(self._method, Search(self._min_area) if searching else None), behind)
 
     def _pixels(self, frame: Array | Image.Image) -> Array:
         """A copy, as callers reuse their buffers."""
@@ -112,14 +122,16 @@ class Tracker:
 
     def _prompts(
         self, size: tuple[int, int], mask: Any, boxes: Any, points: Any, absent: Iterable[int], labels: Any
-    ) -> list[Prompt]:
+    ) -> list[Evidence]:
         own = [] if self._searching and self._discover is None else list(self.confidence)
         named: dict[int, Prompt] = {}
 
         def add(object_id: int, **fields: Any) -> None:
+            """A mask outranks a box and points, which come together."""
             if not isinstance(object_id, int | np.integer) or not 0 < object_id < 2**31:
                 raise ValueError(f"an object's id is a whole number from 1, not {object_id!r}")
-            named[int(object_id)] = replace(named.get(object_id) or Prompt(int(object_id)), **fields)
+            if isinstance(known := named.get(object_id, Hint(int(object_id))), Hint):
+                named[int(object_id)] = replace(known, **fields)
 
         if mask is not None:
             image = self._masks.read(mask, size)
@@ -128,11 +140,11 @@ class Tracker:
                 raise ValueError("an empty mask alone marks no object; give a mask that shows one")
             absent = absent if shown else own
             for object_id in shown:
-                add(object_id, mask=image == object_id)
+                named[object_id] = MaskPrompt(object_id, image == object_id)
         for object_id, box in boxes.items() if isinstance(boxes, Mapping) else ():
             add(object_id, box=fit_box(parse_box(box), *size))
         if not isinstance(points, Mapping):
-            next_id = self._engine.filter.associator.next_id if own else 1
+            next_id = self._engine.filter.manager.next_id if own and self._engine else 1
             first_free = max([next_id, *(object_id + 1 for object_id in named)])
             points = _numbered(_points(points, size), first_free, list(named) or own)
         for object_id, clicks in points.items():
@@ -144,11 +156,11 @@ class Tracker:
             if object_id in named:
                 raise ValueError(f"object {object_id} is both shown and absent")
             if object_id in own:
-                add(object_id, absent=True)
-        prompts = [named[object_id] for object_id in sorted(named)] + _detections(boxes, labels, size)
-        if len(prompts) > MAX_OBJECTS:
-            raise ValueError(f"{len(prompts):,} prompts are above the limit of {MAX_OBJECTS:,} objects")
-        return prompts
+                named[int(object_id)] = Absence(int(object_id))
+        found = _detections(boxes, labels, size)
+        if (count := len(named) + len(found)) > MAX_OBJECTS:
+            raise ValueError(f"{count:,} prompts are above the limit of {MAX_OBJECTS:,} objects")
+        return [*(named[object_id] for object_id in sorted(named)), *[Detections(found)] * bool(found)]
 
 
 def _as_list(shapes: Any) -> list[Any]:
@@ -171,12 +183,11 @@ def _numbered(points: tuple[Point, ...], first_id: int, others: list[int]) -> di
     return started or dict.fromkeys(others if outside else (), outside)
 
 
-def _detections(boxes: Any, labels: Sequence[str] | None, size: tuple[int, int]) -> list[Prompt]:
+def _detections(boxes: Any, labels: Sequence[str] | None, size: tuple[int, int]) -> tuple[Detection, ...]:
     listed = [] if isinstance(boxes, Mapping) else _as_list(boxes)
     if labels is not None and len(labels) != len(listed):
         raise ValueError("labels go with a list of boxes, one for each")
     names = [None] * len(listed) if labels is None else [str(label) for label in labels]
-    return [
-        Prompt(None, box=fit_box(parse_box(box), *size), label=name)
-        for box, name in zip(listed, names, strict=True)
-    ]
+    return tuple(
+        Detection(fit_box(parse_box(box), *size), name) for box, name in zip(listed, names, strict=True)
+    )

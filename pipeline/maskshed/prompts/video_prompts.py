@@ -21,7 +21,8 @@ from maskshed.prompts.rows import Given, Row
 from maskshed.store.records import PROMPTS
 from maskshed.video.frames import Video
 from maskshed_stages.core import rle
-from maskshed_stages.core.records import Point, Prompt
+from maskshed_stages.core.evidence import Absence, Detection, Detections, Evidence, Hint, MaskPrompt, Prompt
+from maskshed_stages.core.records import Box, Point
 
 PROMPT_SCHEMA = PROMPTS.remove(PROMPTS.get_field_index("video_id"))
 
@@ -42,6 +43,10 @@ class StoredPrompt(NamedTuple):
     y: float | None = None
     inside: bool | None = None
     absent: bool = False
+
+    @property
+    def box(self) -> Box | None:
+        return None if self.x0 is None else (self.x0, self.y0, self.x1, self.y1)  # type: ignore[return-value]
 
     @property
     def shows_object(self) -> bool:
@@ -78,30 +83,26 @@ class VideoPrompts:
     def digest(self) -> str:
         return digest_of(rows_of(self.table))
 
-    def at(self, frame: int) -> list[Prompt]:
+    def at(self, frame: int) -> list[Evidence]:
         """One prompt for each object that is named on this frame, then the detections."""
         start, stop = np.searchsorted(self._frame_column, [frame, frame + 1])
         if start == stop:
             return []
-        groups: dict[int, list[StoredPrompt]] = defaultdict(list)
-        for position, row in enumerate(rows_of(self.table.slice(start, stop - start))):
-            groups[row.object_id or -1 - position].append(row)
-        return [self._prompt(rows) for rows in groups.values()]
+        groups: dict[int | None, list[StoredPrompt]] = defaultdict(list)
+        for row in rows_of(self.table.slice(start, stop - start)):
+            groups[row.object_id].append(row)
+        found = tuple(Detection(row.box, row.label, row.score) for row in groups.pop(None, ()) if row.box)
+        prompts = (self._prompt(object_id or 0, rows) for object_id, rows in groups.items())
+        return [*prompts, *[Detections(found)] * bool(found)]
 
-    def _prompt(self, rows: list[StoredPrompt]) -> Prompt:
-        object_id = rows[0].object_id
-        masks = (rle.decode(row.rle, self.height, self.width) for row in rows if row.rle)
-        boxes = ((row.x0, row.y0, row.x1, row.y1) for row in rows if row.x0 is not None)
-        return Prompt(
-            object_id,
-            mask=next(masks, None),
-            box=next(boxes, None),  # type: ignore[arg-type]
-            points=tuple(
-                Point(r.x, r.y, bool(r.inside)) for r in rows if r.x is not None and r.y is not None
-            ),
-            absent=rows[0].absent,
-            label=self.labels.get(object_id) if object_id else rows[0].label,
-        )
+    def _prompt(self, object_id: int, rows: list[StoredPrompt]) -> Prompt:
+        label = self.labels.get(object_id)
+        if rows[0].absent:
+            return Absence(object_id, label)
+        for mask in filter(None, (row.rle for row in rows)):
+            return MaskPrompt(object_id, rle.decode(mask, self.height, self.width), label)
+        points = (Point(r.x, r.y, bool(r.inside)) for r in rows if r.x is not None and r.y is not None)
+        return Hint(object_id, next((row.box for row in rows if row.box), None), tuple(points), label)
 
     @functools.cached_property
     def _frame_column(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from maskshed.run.engine import Memory, Pass, Seeder, context_of
 from maskshed.run.runner import Load
 from maskshed.run.stages import Chunk, FrameInputs, RowFacts
 from maskshed_stages.core.method import Method
-from maskshed_stages.core.records import Array
+from maskshed_stages.core.records import Array, Survey
 
 
 def cut_into_chunks(
@@ -20,6 +20,7 @@ def cut_into_chunks(
     images: Iterable[tuple[int, Array]],
     first: int,
     memory: Memory,
+    survey: Callable[[], Survey],
     inputs_of: Callable[[int], FrameInputs],
     is_full: Callable[[int, int], bool],
     checkpoint_is_due: Callable[[], bool],
@@ -34,16 +35,19 @@ def cut_into_chunks(
     begin: Memory | None = memory
     numbered = window.from_frame(first)
     for leading in numbered:
+        if begin and not begin.filter:
+            with clock.timing("survey"):
+                begin = Memory(survey())
         pictures = context_of(pass_.method, seeder.behind)
         frames, size = [], 0
         for number, picture in itertools.chain([leading], numbered):
             frame = inputs_of(number)
-            if frame.prompts:
+            if frame.evidence:
                 with clock.timing("seed"):
-                    frame = replace(frame, prompts=seeder.seed(picture, frame.prompts, window.ahead()))
+                    frame = replace(frame, evidence=seeder.seed(picture, frame.evidence, window.ahead()))
             frames.append(frame)
             pictures.append(picture)
-            size += size_of(picture) + size_of(frame.prompts)
+            size += size_of(picture) + size_of(frame.evidence)
             if is_full(len(frames), size):
                 break
         save = Memory(present=tuple(seeder.present)) if checkpoint_is_due() else None

@@ -9,18 +9,14 @@ A run calls the four parts on chunks of frames, perhaps in different processes (
 import itertools
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from maskshed_stages.core.evidence import Absence, Evidence, Hint, MaskPrompt
 from maskshed_stages.core.method import Method, Observation, Observer
-from maskshed_stages.core.records import Array, Beliefs, Keyframe, Patch, Prompt, Search, State
-from maskshed_stages.tracking.association import Associator
+from maskshed_stages.core.records import Array, Beliefs, Patch, Search, State, Survey
 from maskshed_stages.tracking.join import impose, join
-
-HIDDEN_FRAMES = 8
-"""A discovered object is followed back no further once it has been hidden for this long."""
+from maskshed_stages.tracking.manager import Origin, TrackManager
 
 
 @dataclass(frozen=True)
@@ -28,6 +24,7 @@ class Pass:
     """What holds for all the frames of one sweep through a shot."""
 
     method: Method
+    frame_shape: tuple[int, int]
     search: Search | None = None
     first_id: int = 1
     """Objects that no prompt names are numbered from here."""
@@ -39,7 +36,7 @@ class Trace:
     """What the filter made of a frame. A forward pass leaves these for the backward one."""
 
     beliefs: Beliefs
-    prompts: Sequence[Prompt]
+    evidence: Sequence[Evidence]
     """The user's, with the ids that detections were given."""
     labels: dict[int, str]
     regions: Array | None = None
@@ -47,19 +44,12 @@ class Trace:
 
 
 @dataclass(frozen=True)
-class FollowedBack:
-    """An object that the forward pass handed over to the backward one."""
-
-    frames_left: int
-    frames_hidden: int = 0
-
-
-@dataclass(frozen=True)
 class Memory:
     """All that a pass carries from one frame to the next."""
 
+    survey: Survey | None = None
+    """What the pass began with. Once the filter has a state, that holds the background."""
     filter: State | None = None
-    followed_back: dict[int, FollowedBack] = field(default_factory=dict)
     present: tuple[int, ...] = ()
     """The objects that prompts have started, and have not since called absent."""
 
@@ -88,21 +78,29 @@ class Seeder:
         """The caller appends each picture when it is done with it."""
 
     def seed(
-        self, picture: Any, prompts: Sequence[Prompt], ahead: Iterable[Any] = (), found: Collection[int] = ()
-    ) -> list[Prompt]:
+        self,
+        picture: Any,
+        evidence: Sequence[Evidence],
+        ahead: Iterable[Any] = (),
+        found: Collection[int] = (),
+    ) -> list[Evidence]:
         """`ahead`, the pictures to come, is read only if need be. Objects in `found` need no start."""
-        others, starting = list[Prompt](), list[Prompt]()
-        for prompt in prompts:
-            starts = prompt.object_id not in (None, *self.present, *found)
-            (starting if starts and prompt.mask is None and not prompt.absent else others).append(prompt)
-            if prompt.object_id is not None:
-                (self.present.discard if prompt.absent else self.present.add)(prompt.object_id)
+        others, starting = list[Evidence](), list[Hint]()
+        for each in evidence:
+            if isinstance(each, Hint) and each.shows_object and each.object_id not in (*self.present, *found):
+                starting.append(each)
+            else:
+                others.append(each)
+            if isinstance(each, Absence):
+                self.present.discard(each.object_id)
+            elif isinstance(each, MaskPrompt) or (isinstance(each, Hint) and each.shows_object):
+                self.present.add(each.object_id)
         if not starting:
             return others
         sides = (
             list(itertools.islice(side, self._method.seed_frames)) for side in (ahead, reversed(self.behind))
         )
-        return others + self._method.seed([picture, *max(sides, key=len)], starting)
+        return [*others, *self._method.seed([picture, *max(sides, key=len)], starting)]
 
 
 def context_of(method: Method, behind: Iterable[Any]) -> list[Any]:
@@ -119,38 +117,25 @@ def start_observer(pass_: Pass, behind: Iterable[Any]) -> Observer:
 
 
 class PassFilter:
-    """A method's filter, with ids for detections and, going backwards, the objects that were handed over."""
+    """A method's filter under the track manager. Going backwards, it also takes what was handed over."""
 
     def __init__(self, pass_: Pass, memory: Memory) -> None:
-        self.associator = Associator(pass_.method, pass_.search, pass_.first_id, memory.filter)
-        self._followed_back = dict(memory.followed_back)
+        survey, self._shape = memory.survey or Survey(), pass_.frame_shape
+        self._survey = Survey(survey.fps)
+        self.manager = TrackManager(
+            pass_.method, survey, pass_.search, pass_.first_id, pass_.backward, memory.filter
+        )
 
     def step(
-        self, observation: Observation, prompts: Sequence[Prompt], forward: Trace | None = None
+        self, observation: Observation, evidence: Sequence[Evidence], forward: Trace | None = None
     ) -> Trace:
         """`forward` is what the forward pass left on this frame, if this pass goes backwards."""
-        associator, prompts = self.associator, list(prompts)
-        for handover in forward.beliefs.handovers if forward else ():
-            assert handover.prompt.object_id is not None
-            prompts.append(handover.prompt)
-            if not isinstance(handover.prompt, Keyframe):
-                self._followed_back[handover.prompt.object_id] = FollowedBack(handover.reach)
-        beliefs = associator.step(observation, prompts)
-        trace = Trace(beliefs, forward.prompts if forward else associator.named, associator.labels)
-        self._retire_spent(beliefs)
-        return trace
+        manager, handovers = self.manager, forward.beliefs.handovers if forward else ()
+        beliefs = manager.step(observation, self._shape, [*evidence, *handovers])
+        return Trace(beliefs, forward.evidence if forward else manager.named, manager.labels)
 
     def save(self, present: tuple[int, ...]) -> Memory:
-        return Memory(self.associator.save(), dict(self._followed_back), present)
-
-    def _retire_spent(self, beliefs: Beliefs) -> None:
-        for object_id, box in zip(beliefs.object_ids.tolist(), beliefs.boxes, strict=True):
-            if followed := self._followed_back.pop(object_id, None):
-                hidden = followed.frames_hidden + 1 if np.isnan(box[0]) else 0
-                if followed.frames_left > 0 and hidden < HIDDEN_FRAMES:
-                    self._followed_back[object_id] = FollowedBack(followed.frames_left - 1, hidden)
-                else:
-                    self.associator.retire(object_id)
+        return Memory(self._survey, self.manager.save(), present)
 
 
 def finish(
@@ -164,28 +149,24 @@ def finish(
         regions = (forward.regions, observation.regions) if forward and forward.regions is not None else ()
         beliefs = join(forward.beliefs if forward else None, beliefs, *regions)
     ids = beliefs.object_ids.tolist()
-    patches = impose(ids, pass_.method.finish(picture, observation, beliefs), trace.prompts)
+    patches = impose(ids, pass_.method.finish(picture, observation, beliefs), trace.evidence)
     return Segmented(beliefs, dict(zip(ids, patches, strict=True)))
 
 
 class Engine:
     """A forward pass in this process, one frame at a time. It begins after the pictures `behind`."""
 
-    def __init__(self, pass_: Pass, behind: Iterable[Any] = ()) -> None:
+    def __init__(self, pass_: Pass, survey: Survey, behind: Iterable[Any] = ()) -> None:
         self.pass_, self.seeder = pass_, Seeder(pass_.method)
         self.seeder.behind.extend(behind)
-        self.filter = PassFilter(pass_, Memory())
+        self.filter = PassFilter(pass_, Memory(survey))
         self._observer = start_observer(pass_, self.seeder.behind)
-        self._prompted: set[int | None] = set()
-        self._found: set[int] = set()
-        """The live objects that no prompt has named. The caller sees them, and so may name one."""
 
-    def step(self, picture: Any, prompts: Sequence[Prompt] = (), ahead: Iterable[Any] = ()) -> Segmented:
+    def step(self, picture: Any, evidence: Sequence[Evidence] = (), ahead: Iterable[Any] = ()) -> Segmented:
         """`ahead` are the pictures to come, if the caller has them."""
-        seeded = self.seeder.seed(picture, prompts, ahead, self._found)
+        found = [i for i, life in self.filter.manager.lives.items() if life.origin is not Origin.PROMPTED]
+        seeded = self.seeder.seed(picture, evidence, ahead, found)
         observation = self._observer.observe(picture)
         segmented = finish(self.pass_, picture, observation, self.filter.step(observation, seeded))
         self.seeder.behind.append(picture)
-        self._prompted.update(prompt.object_id for prompt in prompts)
-        self._found = set(segmented.patches) - self._prompted
         return segmented

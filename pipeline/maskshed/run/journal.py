@@ -15,11 +15,12 @@ import pyarrow as pa
 
 from maskshed.run.clock import Clock
 from maskshed.run.codec import ChecksumError, Codec
-from maskshed.run.engine import FollowedBack, Memory, Trace
+from maskshed.run.engine import Memory, Trace
 from maskshed.run.passes import BackwardPass, Phase, Place, first_pass
 from maskshed.run.stages import TRACES, Finished
 from maskshed.store.files import StoreError
 from maskshed.store.work import VideoWork
+from maskshed_stages.core.records import Survey
 
 MOST_LOSSES = 3
 """A store that loses a range's files more often than this in one attempt cannot be worked with."""
@@ -65,7 +66,7 @@ class Checkpoint:
         self.shots, self.pieces, self.clock = list(self.shots), list(self.pieces), Clock(self.clock)
 
 
-_CODEC = Codec(Checkpoint, Place, Phase, BackwardPass, Memory, FollowedBack, Piece, _Results)
+_CODEC = Codec(Checkpoint, Place, Phase, BackwardPass, Memory, Survey, Piece, _Results)
 
 
 class Journal:

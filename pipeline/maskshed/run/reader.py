@@ -33,6 +33,13 @@ class Reader:
             self.end = number + 1
             yield number, image
 
+    def ahead(self, start: int, stop: int) -> Images:
+        """Frames for a survey, which ends at a cut by itself."""
+        if start < stop:
+            yield from self._watched(
+                range(start, stop), self._video.read(start, stop, on_damage=self._note_damage)
+            )
+
     def backwards(self, start: int, stop: int) -> Images:
         images = self._video.read(start, stop, backward=True, on_damage=self._note_damage)
         return self._watched(reversed(range(start, stop)), images)

@@ -6,6 +6,7 @@ mid-video reads up to its first cut and does nothing with those frames: they bel
 
 import bisect
 import itertools
+import math
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -21,7 +22,7 @@ from maskshed.run.plan import Plan
 from maskshed.run.reader import Images, Reader
 from maskshed.run.runner import Runner
 from maskshed.run.stages import Finished, FrameInputs, RowFacts
-from maskshed_stages.core.records import Array
+from maskshed_stages.core.records import SURVEY_EVERY_S, Array, Survey
 
 FIRST_CHUNK_FRAMES = 8
 """Until the method's pace is known."""
@@ -119,17 +120,34 @@ class ShotRange:
         labels = plan.prompts.labels if plan.prompts else {}
         return self._runner(
             cut_into_chunks(
-                Pass(self._job.method, None if backward else plan.search, plan.first_id, backward),
-                RowFacts(plan.record.video_id, video.height, video.width, labels),
+                Pass(
+                    self._job.method,
+                    (video.height, video.width),
+                    None if backward else plan.search,
+                    plan.first_id,
+                    backward,
+                ),
+                RowFacts(plan.record.video_id, labels),
                 images,
                 first,
                 self._at.memory,
+                lambda: self._survey(first, backward),
                 inputs_of,
                 lambda frames, size: frames >= self._chunk_frames or size >= tuning.chunk_bytes,
                 self._checkpoint_is_due,
                 self._at.clock,
             )
         )
+
+    def _survey(self, first: int, backward: bool) -> Survey:
+        """A forward pass looks ahead. A backward one takes the scene that the forward one last left."""
+        fps, stop = float(self._plan.video.fps), self._plan.span.stop
+        if not backward:
+            with closing(self._reader.ahead(first, stop)) as images:
+                return self._job.method.survey((image for _, image in images), fps)
+        floor = max(first - math.ceil(SURVEY_EVERY_S * fps), self._at.place.shot.start)
+        traces = filter(None, map(self.journal.trace, range(first, floor - 1, -1)))
+        return next(filter(None, (trace.beliefs.survey for trace in traces)), Survey(fps))
 
     def _forward_inputs(self, number: int) -> FrameInputs:
         plan = self._plan
@@ -143,7 +161,7 @@ class ShotRange:
         with self._at.clock.timing("read"):
             trace = self.journal.trace(number)
         time_s = self._plan.video.times_s[number]
-        return FrameInputs(number, time_s, trace.prompts if trace else (), forward=trace)
+        return FrameInputs(number, time_s, trace.evidence if trace else (), forward=trace)
 
     def _prompts_before(self, number: int) -> int:
         return bisect.bisect_left(self._prompted, number)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import pyarrow as pa
 
@@ -12,11 +12,11 @@ from maskshed.run.codec import Codec
 from maskshed.run.engine import Memory, Pass, Segmented, Trace
 from maskshed.run.passes import BackwardPass
 from maskshed.store.rows import MaskRows
+from maskshed_stages.core.evidence import Detection, Detections, Evidence, Takeover
 from maskshed_stages.core.method import Observation
-from maskshed_stages.core.records import Beliefs, Handover, Keyframe, Outline, Point, Prompt
-from maskshed_stages.tracking.association import Detection
+from maskshed_stages.core.records import Beliefs, Outline, Point, Survey
 
-TRACES = Codec(Trace, Beliefs, Handover, Prompt, Detection, Point, Keyframe, Outline)
+TRACES = Codec(Trace, Beliefs, Survey, Outline, Point, Detection, *get_args(Evidence))
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,6 @@ class RowFacts:
     """What a video's rows need that the engine does not know."""
 
     video_id: str
-    height: int
-    width: int
     labels: Mapping[int, str]
 
 
@@ -35,7 +33,7 @@ class FrameInputs:
 
     number: int
     time_s: float
-    prompts: Sequence[Prompt] = ()
+    evidence: Sequence[Evidence] = ()
     leave_trace: bool = False
     forward: Trace | None = None
 
@@ -97,7 +95,7 @@ class Stepper:
                 raise RuntimeError(f"frame {chunk.frames[0].number} came in place of {self._next}")
             self._next: int = chunk.frames[-1].number + (-1 if chunk.pass_.backward else 1)
             traces = [
-                self._filter.step(observation, frame.prompts, frame.forward)
+                self._filter.step(observation, frame.evidence, frame.forward)
                 for frame, observation in zip(chunk.frames, observed.observations, strict=True)
             ]
             memory = self._filter.save(chunk.save.present) if chunk.save else None
@@ -107,7 +105,7 @@ class Stepper:
 def finish(chunk: Chunk, pictures: Sequence[Any], observed: Observed, stepped: Stepped) -> Finished:
     """A backward pass gives rows for the frames on which it has objects. They replace the forward ones."""
     clock, facts, frames = Clock(stepped.clock), chunk.facts, chunk.frames
-    rows, traces, backward_passes = MaskRows(facts.video_id, 0, facts.height, facts.width), {}, []
+    rows, traces, backward_passes = MaskRows(facts.video_id, 0, *chunk.pass_.frame_shape), {}, []
     for frame, picture, observation, trace in zip(
         frames, pictures[-len(frames) :], observed.observations, stepped.traces, strict=True
     ):
@@ -115,7 +113,7 @@ def finish(chunk: Chunk, pictures: Sequence[Any], observed: Observed, stepped: S
             segmented = engine.finish(chunk.pass_, picture, observation, trace, frame.forward)
         with clock.timing("rows"):
             _add_rows(rows, facts, frame, trace, segmented)
-            if frame.leave_trace and (segmented.patches or trace.prompts):
+            if frame.leave_trace and (segmented.patches or trace.evidence or trace.beliefs.survey):
                 regions = observation.regions if chunk.pass_.method.regions_follow_flow else None
                 traces[frame.number] = TRACES.encode(replace(trace, regions=regions))
                 backward_passes += [
@@ -133,7 +131,7 @@ def _add_rows(
     rows: MaskRows, facts: RowFacts, frame: FrameInputs, trace: Trace, segmented: Segmented
 ) -> None:
     labels = {**facts.labels, **trace.labels, **(frame.forward.labels if frame.forward else {})}
-    prompted = {prompt.object_id for prompt in trace.prompts}
+    prompted = {each.object_id for each in trace.evidence if not isinstance(each, Detections | Takeover)}
     for index, (object_id, patch) in enumerate(segmented.patches.items()):
         rows.add(
             frame.number,

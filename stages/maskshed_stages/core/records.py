@@ -1,10 +1,13 @@
 """The records that pass between stages. Coordinates are pixels of the upright, full-size frame."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from maskshed_stages.core.evidence import Handover
 
 Array = NDArray[Any]
 Box = tuple[float, float, float, float]
@@ -14,6 +17,7 @@ State = dict[str, Array]
 
 CERTAIN = 255
 """The value of `Beliefs.probability` that stands for 1."""
+SURVEY_EVERY_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -25,42 +29,13 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Prompt:
-    """What is known of one object on one frame: a mask, a box, points, or that it is absent.
+class Survey:
+    """What is known of a shot before a pass over it begins."""
 
-    A box and points may come together. Either may come with an estimated mask.
-    """
-
-    object_id: int | None
-    """None for a detection. A filter is only given prompts with an id."""
-    mask: Array | None = None
-    """Boolean, over the whole frame. A user's has the frame's size; an estimate may be coarser."""
-    box: Box | None = None
-    points: tuple[Point, ...] = ()
-    absent: bool = False
-    label: str | None = None
-    estimated: bool = False
-    """The mask is a method's own guess, so it is not stored as given."""
-
-
-@dataclass(frozen=True)
-class Keyframe(Prompt):
-    """A mask that a forward pass had from a large network. The backward pass takes it as a user's."""
-
-    confidence: float = 1.0
-    gap: int = 0
-    """Frames back to the object's keyframe before this, or 0 if this is its first."""
-    memory: Array | None = None
-    """With the first, what the network needs to follow the object further back."""
-
-
-@dataclass(frozen=True)
-class Handover:
-    """A forward pass asks that an object be followed backwards from this frame."""
-
-    prompt: Prompt
-    reach: int
-    """How many frames back, at most."""
+    fps: float = 25.0
+    background: Array | None = None
+    """The empty scene, in the method's own form, if the camera is fixed and has been watched."""
+    camera_moves: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,11 +73,15 @@ class Beliefs:
     motion: Array
     """(K, 2) float32: x and y moved since the pass's previous frame; NaN when unknown."""
     confidence: Array
-    """(K,) float32 in [0, 1]: the expected overlap of the mask with the true one."""
+    """(K,) float32 in [0, 1]: the expected overlap with the true one. Two empty ones count 1."""
     since_prompt: Array
     """(K,) int32: frames since the object's last prompt or keyframe; very many if it never was."""
-    handovers: tuple[Handover, ...] = ()
+    handovers: "tuple[Handover, ...]" = ()
     outlines: tuple[Outline, ...] = ()
+    survey: Survey | None = None
+    """The scene as it is by now, for a backward pass that starts here or within `SURVEY_EVERY_S` after."""
+    renamed: dict[int, int] = field(default_factory=dict)
+    """In a backward pass, the present id of each object that the forward pass knew by another."""
 
 
 @dataclass(frozen=True)

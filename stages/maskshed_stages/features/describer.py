@@ -19,7 +19,7 @@ USUAL_NORM = 35.0
 
 
 @dataclass(frozen=True)
-class Describer:
+class MobileNetDescriber:
     weights: Weights
     basis: Array
     """(features + 1, DESCRIPTOR): the projection of all maps' planes, and then its offset."""

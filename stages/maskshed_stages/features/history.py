@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from maskshed_stages.core.records import Array
-from maskshed_stages.features.motion import chain, motion_field, pull
+from maskshed_stages.features.motion import chain, chain_flow, motion_field, pull
 from maskshed_stages.features.observe import Observation
 
 REMEMBER_EVERY = 6
 """Beside the previous frame, two older ones are kept: up to this many frames back, and up to twice that."""
-STIR_RATE = 0.25
+RESIDUAL_RATE = 0.25
 
 
 @dataclass
@@ -23,7 +23,7 @@ class History:
     """(2, 2, rows, columns): each cell's displacement back to those frames, by chained flow."""
     cameras: Array
     """(2, 2, 3): the camera's motion back to those frames."""
-    stir: Array
+    residual: Array
     """(4, rows, columns): running means, carried by the flow, of the flow against the camera's (x, y and
     length) and of the error that the camera's motion leaves."""
     unbroken: Array
@@ -31,48 +31,58 @@ class History:
     frames: int = 0
 
     @classmethod
-    def begin(cls, seen: Observation) -> "History":
-        grid = seen.look.shape[1:]
-        trails, stir = np.zeros((2, 2, *grid), np.float32), np.zeros((4, *grid), np.float32)
+    def begin(cls, observation: Observation) -> "History":
+        grid = observation.look.shape[1:]
+        trails, residual = np.zeros((2, 2, *grid), np.float32), np.zeros((4, *grid), np.float32)
         return cls(
-            seen.look, np.stack([seen.look] * 2), trails, np.zeros((2, 2, 3)), stir, np.ones(grid, np.float32)
+            observation.look,
+            np.stack([observation.look] * 2),
+            trails,
+            np.zeros((2, 2, 3)),
+            residual,
+            np.ones(grid, np.float32),
         )
 
-    def advance(self, seen: Observation) -> None:
+    def advance(self, observation: Observation) -> None:
         """Bring the trails and running means to a new frame."""
         if self.frames == 0:
             return
         for slot in range(2):
-            self.cameras[slot] = chain(seen.camera, self.cameras[slot])
-            for axis in range(2):
-                self.trails[slot, axis] = seen.flow[axis] + pull(self.trails[slot, axis], seen.flow, 0, 0)
-        own = seen.flow - motion_field(seen.camera, 0, 0, *seen.flow.shape[1:])
+            self.cameras[slot] = chain(observation.camera, self.cameras[slot])
+            self.trails[slot] = chain_flow(observation.flow, self.trails[slot])
+        own = observation.flow - motion_field(observation.camera, 0, 0, *observation.flow.shape[1:])
         rows, columns = own.shape[1:]
         across = np.abs(
-            seen.flow[0] + np.linspace(0.5, columns - 0.5, columns, dtype=np.float32) - columns / 2
+            observation.flow[0] + np.linspace(0.5, columns - 0.5, columns, dtype=np.float32) - columns / 2
         )
-        down = np.abs(seen.flow[1].T + np.linspace(0.5, rows - 0.5, rows, dtype=np.float32) - rows / 2).T
-        self.unbroken = np.clip(1.5 - seen.texture[0] / 2, 0, 1) * (
+        down = np.abs(
+            observation.flow[1].T + np.linspace(0.5, rows - 0.5, rows, dtype=np.float32) - rows / 2
+        ).T
+        self.unbroken = np.clip(1.5 - observation.texture[0] / 2, 0, 1) * (
             (across < columns / 2) & (down < rows / 2)
         )
-        rate = max(STIR_RATE, 1 / self.frames)
-        for plane, now in enumerate((own[0], own[1], length(own), seen.texture[1] - seen.texture[0])):
-            self.stir[plane] = (1 - rate) * pull(self.stir[plane], seen.flow, 0, 0) + rate * now
+        rate = max(RESIDUAL_RATE, 1 / self.frames)
+        for plane, now in enumerate(
+            (own[0], own[1], length(own), observation.texture[1] - observation.texture[0])
+        ):
+            self.residual[plane] = (1 - rate) * pull(
+                self.residual[plane], observation.flow, 0, 0
+            ) + rate * now
 
     @property
     def keeps_this_frame(self) -> bool:
         return self.frames % REMEMBER_EVERY == 0
 
-    def remember(self, seen: Observation) -> None:
+    def remember(self, observation: Observation) -> None:
         if self.keeps_this_frame:
-            push(self.older, seen.look)
-            push(self.trails, 0)
-            push(self.cameras, 0)
-        self.previous = seen.look
+            _push(self.older, observation.look)
+            _push(self.trails, 0)
+            _push(self.cameras, 0)
+        self.previous = observation.look
         self.frames += 1
 
 
-def push(slots: Array, newest: Array | float) -> None:
+def _push(slots: Array, newest: Array | float) -> None:
     slots[1] = slots[0]
     slots[0] = newest
 

@@ -106,6 +106,11 @@ def chain(newer: Array, older: Array) -> Array:
     return newer + older + older[:, :2] @ newer
 
 
+def chain_flow(newer: Array, older: Array) -> Array:
+    """The same for two flows over the whole grid."""
+    return newer + np.stack([pull(plane, newer, 0, 0) for plane in older])
+
+
 def shift(x: float, y: float) -> Array:
     return np.array([[0.0, 0.0, x], [0.0, 0.0, y]])
 

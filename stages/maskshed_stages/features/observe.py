@@ -25,7 +25,7 @@ STILL_LEVELS = 5
 DESCRIPTOR, UNIT = 96, 127
 """The values in a region's descriptor, and its length."""
 
-Describe = Callable[[Picture, Array], tuple[Array, Array]]
+Describer = Callable[[Picture, Array], tuple[Array, Array]]
 """Gives descriptors and prominence, for regions with these centroids."""
 
 
@@ -34,6 +34,8 @@ class Observation:
     """Tables are planes over the grid, (planes, rows, columns). Distances are in cells."""
 
     frame_shape: tuple[int, int]
+    colour: Array
+    """The picture's, for the background model."""
     regions: Array
     """(h, w) uint16."""
     came_from: Array
@@ -58,6 +60,10 @@ class Observation:
     def region_colour(self) -> Array:
         return self.look[:3]
 
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return self.look.shape[1:]
+
 
 @dataclass(frozen=True)
 class Still:
@@ -65,7 +71,7 @@ class Still:
 
     previous: Picture
     current: Picture
-    describe: Describe | None
+    describer: Describer | None
 
     @property
     def frame_shape(self) -> tuple[int, int]:
@@ -83,14 +89,14 @@ class Still:
         )
 
     def observed(self) -> Observation:
-        observer = FastObserver(self.describe)
+        observer = RegionObserver(self.describer)
         observer.prime(self.previous)
         return observer.measure(self.current)
 
 
-class FastObserver(Observer):
-    def __init__(self, describe: Describe | None = None, defer_still: bool = False) -> None:
-        self._describe, self._defer_still = describe, defer_still
+class RegionObserver(Observer[Picture, Observation | Still]):
+    def __init__(self, describer: Describer | None = None, defer_still: bool = False) -> None:
+        self._describer, self._defer_still = describer, defer_still
         self._flow = Flow(finest_scale=1, patch_stride=6, descent_iterations=12, variational_iterations=0)
         self._previous: Picture | None = None
         self._previous_regions: Array | None = None
@@ -102,8 +108,8 @@ class FastObserver(Observer):
         previous = self._previous
         if self._defer_still and previous and _is_still(picture.colour, previous.colour):
             self.prime(picture)
-            current = picture if self._describe else picture.without_luma()
-            return Still(previous.without_luma(), current, self._describe)
+            current = picture if self._describer else picture.without_luma()
+            return Still(previous.without_luma(), current, self._describer)
         return self.measure(picture)
 
     def measure(self, picture: Picture) -> Observation:
@@ -124,6 +130,7 @@ class FastObserver(Observer):
         look = _look(means[:4])
         return Observation(
             picture.frame_shape,
+            colour,
             regions,
             flow_sources(before_regions, flow),
             look,
@@ -131,7 +138,7 @@ class FastObserver(Observer):
             means[4:6] / np.float32(CELL),
             _texture(look, means),
             camera,
-            *(self._describe(picture, means[8:10]) if self._describe else ()),
+            *(self._describer(picture, means[8:10]) if self._describer else ()),
         )
 
 

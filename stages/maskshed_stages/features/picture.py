@@ -47,10 +47,10 @@ def resize(image: Array, height: int, width: int) -> Array:
     return image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
 
 
-def prepare(frame: Array) -> Picture:
+def working_colour(frame: Array) -> Array:
     rows, columns = grid_shape(*frame.shape[:2])
-    return Picture(
-        cv2.cvtColor(resize(frame, rows * CELL, columns * CELL), cv2.COLOR_RGB2YCrCb),
-        cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY),
-        frame.shape[:2],
-    )
+    return cv2.cvtColor(resize(frame, rows * CELL, columns * CELL), cv2.COLOR_RGB2YCrCb)
+
+
+def prepare(frame: Array) -> Picture:
+    return Picture(working_colour(frame), cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), frame.shape[:2])

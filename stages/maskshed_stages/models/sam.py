@@ -18,7 +18,7 @@ from transformers.utils import logging
 from maskshed_stages.core.records import Array
 from maskshed_stages.models.device import on_gpu
 from maskshed_stages.models.mobilenet import MEAN, SPREAD
-from maskshed_stages.models.sam_query import SIDE, Answer, Question
+from maskshed_stages.models.sam_query import SIDE, Answer, Query
 from maskshed_stages.models.torch_device import device, precision
 from maskshed_stages.models.weights import Weights
 
@@ -29,28 +29,26 @@ AGREEMENT = 0.5
 MASK_LOGIT = 10.0
 
 
-def ask(weights: Weights, question: Question) -> Answer:
-    return (
-        on_gpu(_answer, weights, question) if torch.backends.cuda.is_built() else _answer(weights, question)
-    )
+def ask(weights: Weights, query: Query) -> Answer:
+    return on_gpu(_answer, weights, query) if torch.backends.cuda.is_built() else _answer(weights, query)
 
 
-def _answer(weights: Weights, question: Question) -> Answer:
+def _answer(weights: Weights, query: Query) -> Answer:
     model = _model(weights)
     with torch.inference_mode():
-        pixels = _tensor(model, (question.image - MEAN) / SPREAD).permute(2, 0, 1)[None]
+        pixels = _tensor(model, (query.image - MEAN) / SPREAD).permute(2, 0, 1)[None]
         encoded = model.get_image_features(pixels, return_dict=True)
         *detail, features = (_as_image(level) for level in encoded.fpn_hidden_states)
-        recalled = _recall(model, features, encoded.fpn_position_encoding[-1], question.memories)
-        masks, qualities, tokens, presence = _decode(model, recalled, detail, question)
-        expected = _tensor(model, question.expected, torch.float32)[None, None]
+        recalled = _recall(model, features, encoded.fpn_position_encoding[-1], query.memories)
+        masks, qualities, tokens, presence = _decode(model, recalled, detail, query)
+        expected = _tensor(model, query.expected, torch.float32)[None, None]
         small, found = functional.avg_pool2d(expected, 4)[0], (masks > 0).float()
         overlaps = (small * found).sum((1, 2)) / (torch.maximum(small, found).sum((1, 2)) + 1)
         best = int((qualities + AGREEMENT * overlaps).argmax())
         logits = functional.interpolate(masks[None, best : best + 1], (SIDE, SIDE), mode="bilinear")
-        if question.given:
+        if query.given:
             logits = MASK_LOGIT * (2 * expected - 1)
-        prompted = question.given or question.box or question.points
+        prompted = query.given or query.box or query.points
         mask = (logits > 0).float() if prompted else logits.sigmoid()
         scaled = mask * model.config.sigmoid_scale_for_mem_enc + model.config.sigmoid_bias_for_mem_enc
         spatial = model.memory_encoder(features, scaled.to(model.dtype))[0].flatten(2)[0].T
@@ -108,17 +106,17 @@ def _recall(model: Any, features: Tensor, places: Tensor, memories: Array) -> Te
     return _as_image(recalled.reshape(cells.shape))
 
 
-def _decode(model: Any, features: Tensor, detail: list[Tensor], question: Question) -> tuple[Tensor, ...]:
+def _decode(model: Any, features: Tensor, detail: list[Tensor], query: Query) -> tuple[Tensor, ...]:
     """Candidate masks at a quarter of the side, their qualities and tokens, and the odds of presence."""
     points, labels, box, mask = None, None, None, None
-    if question.points or not question.box:
-        clicks = [(p.x, p.y, int(p.inside)) for p in question.points] or [(0, 0, -1)]
+    if query.points or not query.box:
+        clicks = [(p.x, p.y, int(p.inside)) for p in query.points] or [(0, 0, -1)]
         points = _tensor(model, [[[click[:2] for click in clicks]]], torch.float32)
         labels = _tensor(model, [[[click[2] for click in clicks]]], torch.int32)
-    if question.box:
-        box = _tensor(model, [[question.box]], torch.float32)
-    if question.given:
-        mask = model.mask_downsample(_tensor(model, question.expected)[None, None])
+    if query.box:
+        box = _tensor(model, [[query.box]], torch.float32)
+    if query.given:
+        mask = model.mask_downsample(_tensor(model, query.expected)[None, None])
     sparse, dense = model.prompt_encoder(points, labels, box, mask)
     places = model.get_image_wide_positional_embeddings()
     masks, qualities, tokens, presence = model.mask_decoder(features, places, sparse, dense, True, detail)

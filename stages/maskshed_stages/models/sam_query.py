@@ -8,7 +8,7 @@ SIDE = 512
 
 
 @dataclass(frozen=True)
-class Question:
+class Query:
     """Coordinates are the view's pixels."""
 
     image: Array

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from maskshed_stages.core.evidence import MaskPrompt, TrackEvidence
 from maskshed_stages.core.kernel import kernel
 from maskshed_stages.core.method import Filter
-from maskshed_stages.core.records import CERTAIN, Array, Beliefs, Prompt, State
+from maskshed_stages.core.records import CERTAIN, Array, Beliefs, State
 from maskshed_stages.papers.mean_field import Inference
 from maskshed_stages.papers.sites import Sites
 
@@ -17,7 +18,7 @@ IMPOSSIBLE = 1e4
 NEVER_PROMPTED = np.int32(1 << 30)
 
 
-class LabelFilter(Filter):
+class LabelFilter(Filter[Sites]):
     """Infers each frame's field from the last, lets prompts overrule it, and learns the models from it.
 
     A method adds `infer` and `measure`. Its models are sums over sites, so those of several frames add up.
@@ -56,10 +57,10 @@ class LabelFilter(Filter):
     def measure(self, observation: Any, labels: Array) -> tuple[Array, Array]:
         """One frame's appearance and motion models, both (L, size), from its sites' labels."""
 
-    def step(self, observation: Sites, prompts: Sequence[Prompt] = ()) -> Beliefs:
+    def step(self, observation: Sites, evidence: Sequence[TrackEvidence] = ()) -> Beliefs:
         self.since_prompt += 1
         self.advance(observation)
-        for prompt in prompts:
+        for prompt in evidence:
             self._obey(observation, prompt)
         labels = best_labels(self.belief)
         self.learn(observation, labels)
@@ -117,8 +118,7 @@ class LabelFilter(Filter):
         names = "object_ids", "since_prompt", "belief", "appearance", "motion"
         return {name: getattr(self, name).copy() for name in names}
 
-    def _obey(self, observation: Sites, prompt: Prompt) -> None:
-        assert prompt.object_id is not None
+    def _obey(self, observation: Sites, prompt: TrackEvidence) -> None:
         label = self.label_of(prompt.object_id)
         labels = best_labels(self.belief)
         held, never_prompted = labels == label, np.append(True, self.since_prompt >= NEVER_PROMPTED)
@@ -127,7 +127,7 @@ class LabelFilter(Filter):
         self.belief[:, label] = 0
         self.belief[sites] = np.arange(self.belief.shape[1]) == label
         self.since_prompt[label - 1] = 0
-        if prompt.mask is not None and sites.any():
+        if isinstance(prompt, MaskPrompt) and sites.any():
             self.appearance[label] = 0  # It was learnt from the labels that this mask corrects.
 
     def _report(self, observation: Sites, labels: Array) -> Beliefs:

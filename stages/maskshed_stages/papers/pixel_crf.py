@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from maskshed_stages.core.method import Filter
-from maskshed_stages.core.records import Array, Search, State
+from maskshed_stages.core.records import Array, Search, State, Survey
 from maskshed_stages.papers import observables, potentials
 from maskshed_stages.papers.filter import LabelFilter
 from maskshed_stages.papers.mean_field import Inference, Rows
@@ -97,5 +97,7 @@ class PixelCrf(PixelMethod):
             flow_bin=observables.flow_bins(flow, bins).astype(np.uint16),
         )
 
-    def start(self, search: Search | None = None, state: State | None = None) -> Filter:
+    def start(
+        self, search: Search | None = None, state: State | None = None, survey: Survey | None = None
+    ) -> Filter:
         return PixelCrfFilter(self.settings, state)

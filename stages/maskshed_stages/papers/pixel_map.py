@@ -7,7 +7,7 @@ import numpy as np
 
 from maskshed_stages.core.kernel import kernel
 from maskshed_stages.core.method import Filter
-from maskshed_stages.core.records import Array, Search, State
+from maskshed_stages.core.records import Array, Search, State, Survey
 from maskshed_stages.papers.filter import LabelFilter, best_labels
 from maskshed_stages.papers.gaussians import Gaussians, label_moments, mixture_labels
 from maskshed_stages.papers.mean_field import Inference
@@ -198,5 +198,7 @@ class PixelMap(PixelMethod):
             yuv=cv2.cvtColor(picture.rgb, cv2.COLOR_RGB2YUV).reshape(-1, 3).T.copy(),
         )
 
-    def start(self, search: Search | None = None, state: State | None = None) -> Filter:
+    def start(
+        self, search: Search | None = None, state: State | None = None, survey: Survey | None = None
+    ) -> Filter:
         return PixelMapFilter(self.settings, search, state)

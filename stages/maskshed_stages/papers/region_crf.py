@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maskshed_stages.core.method import Filter, Observer
-from maskshed_stages.core.records import Array, Search, State
+from maskshed_stages.core.records import Array, Search, State, Survey
 from maskshed_stages.papers import observables, potentials, region_graph
 from maskshed_stages.papers.filter import LabelFilter
 from maskshed_stages.papers.mean_field import Inference, Rows
@@ -114,5 +114,7 @@ class RegionCrf(PaperMethod):
     def observer(self) -> Observer:
         return RegionObserver(self.settings)
 
-    def start(self, search: Search | None = None, state: State | None = None) -> Filter:
+    def start(
+        self, search: Search | None = None, state: State | None = None, survey: Survey | None = None
+    ) -> Filter:
         return RegionFilter(self.settings, state)

@@ -7,7 +7,8 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from maskshed_stages.core.records import Array, Box, Point, Prompt
+from maskshed_stages.core.evidence import MaskPrompt, Seed, TrackEvidence, hint_of
+from maskshed_stages.core.records import Array, Box, Point
 
 LEAST_BOX_FILL = 0.25
 """An object that fills less of its box than this was lost, and starts again from the whole box."""
@@ -61,12 +62,12 @@ class Sites(ABC):
         chosen[self.regions[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]] = True
         return chosen
 
-    def prompted(self, prompt: Prompt, held: Array, free: Array) -> Array:
+    def prompted(self, evidence: TrackEvidence, held: Array, free: Array) -> Array:
         """An object's sites after a prompt, given those that it `held` and those `free` of other objects."""
-        if prompt.absent:
+        if isinstance(evidence, MaskPrompt | Seed):
+            return self.under_mask(evidence.mask)
+        if not (prompt := hint_of(evidence)):
             return np.zeros_like(held)
-        if prompt.mask is not None:
-            return self.under_mask(prompt.mask)
         if prompt.box is not None:
             boxed = self.under_box(prompt.box)
             boxed = boxed & free if (boxed & free).any() else boxed

@@ -13,7 +13,6 @@ from maskshed_stages.features.observe import DESCRIPTOR, UNIT, Observation
 from maskshed_stages.features.window import Window
 from maskshed_stages.segmenter.matching import draw_cells
 
-DESCRIPTOR_CUES = 16
 SAMPLES, TURNOVER = 128, 6
 """Samples of each side in a model, and how many of the running ones each frame replaces."""
 ANCHOR_DRAWS, RUNNING_DRAWS = 1024, 192
@@ -49,14 +48,14 @@ def moments(descriptors: Array, sides: Sides, count: int, phase: float = 0.5) ->
 
 
 def descriptor_cues(
-    out: Array, seen: Observation, window: Window, beliefs: list[Array], remembered: Array
+    out: Array, observation: Observation, window: Window, beliefs: list[Array], remembered: Array
 ) -> Array:
     """Fill in all but the cues from samples, and return the window's (regions, DESCRIPTOR) descriptors.
 
     A regression on this very frame spreads each of two `beliefs` to the regions that look like it.
     """
-    assert seen.descriptors is not None and seen.prominence is not None
-    own = np.ascontiguousarray(seen.descriptors[window.crop])
+    assert observation.descriptors is not None and observation.prominence is not None
+    own = np.ascontiguousarray(observation.descriptors[window.crop])
     image = own * np.float32(1 / UNIT)
     flat = image.reshape(-1, DESCRIPTOR)
     present = [
@@ -65,8 +64,8 @@ def descriptor_cues(
     ]
     lines = np.stack([_regression(one) for one in (*remembered, *present)])
     out[:4] = 2 * (lines[:, :-1] @ flat.T + lines[:, -1:]).reshape(4, *out.shape[1:])
-    out[4] = window.of(seen.prominence)
-    out[5] = 1.5 * (out[4] - seen.prominence.max()) + 2
+    out[4] = window.of(observation.prominence)
+    out[5] = 1.5 * (out[4] - observation.prominence.max()) + 2
     for plane, step in ((out[6, :, :-1], np.diff(image, axis=1)), (out[7, :-1], np.diff(image, axis=0))):
         plane[:] = np.log(np.einsum("yxd,yxd->yx", step, step) + 0.02) + 2
     return flat

@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maskshed_stages.core.evidence import Hint
 from maskshed_stages.core.kernel import kernel
-from maskshed_stages.core.records import Array, Box, Prompt
+from maskshed_stages.core.records import Array, Box
 from maskshed_stages.features.observe import Observation
 from maskshed_stages.features.picture import CELL
 from maskshed_stages.features.window import Window
-from maskshed_stages.segmenter.cues import LIMIT
+from maskshed_stages.segmenter.prediction import Prediction
 
-HINT_CUES = 9
 BOX_SLACK = 1.25
 """Nothing belongs to an object beyond its box enlarged by this much."""
 
 
 @dataclass(frozen=True)
-class Hint:
-    """A prompt's box and points on the grid, where cell (0, 0) spans 0 to 1."""
+class GridHint:
+    """A hint's box and points on the grid, where cell (0, 0) spans 0 to 1."""
 
     box: Box | None
     inside: list[tuple[int, int]]
@@ -26,14 +26,14 @@ class Hint:
     outside: list[tuple[int, int]]
 
     @classmethod
-    def of(cls, prompt: Prompt, seen: Observation) -> "Hint":
-        (height, width), (rows, columns) = seen.frame_shape, seen.look.shape[1:]
-        across, down, box = columns / width, rows / height, prompt.box
+    def of(cls, hint: Hint, observation: Observation) -> "GridHint":
+        (height, width), (rows, columns) = observation.frame_shape, observation.grid
+        across, down, box = columns / width, rows / height, hint.box
         cells: dict[bool, list[tuple[int, int]]] = {True: [], False: []}
-        for point in prompt.points:
+        for point in hint.points:
             y = min(int((point.y + 0.5) * down * CELL), rows * CELL - 1)
             x = min(int((point.x + 0.5) * across * CELL), columns * CELL - 1)
-            cells[point.inside].append(divmod(int(seen.regions[y, x]), columns))
+            cells[point.inside].append(divmod(int(observation.regions[y, x]), columns))
         scaled = box and (box[0] * across, box[1] * down, box[2] * across, box[3] * down)
         return cls(scaled, cells[True], cells[False])
 
@@ -48,9 +48,15 @@ class Hint:
             return np.clip(2.5 - 2 * np.hypot(*self._from_middle(window)), 0, 1)
         return np.clip(1.5 - _distance(window, self.inside) / 3, 0, 1)
 
-    def cues(self, seen: Observation, window: Window) -> Array:
-        cues = np.zeros((HINT_CUES, window.height, window.width), np.float32)
-        look = window.of(seen.look[:4])
+    def against(self, prediction: Prediction) -> "GridHint":
+        """With only the points that a prediction gets wrong."""
+        window = prediction.window
+        held = {(y + window.top, x + window.left) for y, x in np.argwhere(prediction.logits > 0).tolist()}
+        inside, outside = [c for c in self.inside if c not in held], [c for c in self.outside if c in held]
+        return GridHint(self.box, inside, outside)
+
+    def fill(self, cues: Array, observation: Observation, window: Window) -> None:
+        look = window.of(observation.look[:4])
         if self.box:
             across, down = self._from_middle(window)
             square = np.maximum(across, down)
@@ -61,13 +67,12 @@ class Hint:
             )
             cues[3] = np.log(0.3 + geodesic(look, square > 1))
         for cells, out in ((self.inside, cues[4:6]), (self.outside, cues[6:8])):
-            if cells:
-                distance = _distance(window, cells)
+            # A point beyond the window says nothing of what is in it.
+            if cells and (distance := _distance(window, cells)).min() == 0:
                 out[0], out[1] = 4 - np.log(3 + distance), 2 - np.log(0.5 + geodesic(look, distance == 0))
         if self.inside:
-            unlike = [np.square(look - seen.look[:4, y, x, None, None]).sum(0) for y, x in self.inside]
+            unlike = [np.square(look - observation.look[:4, y, x, None, None]).sum(0) for y, x in self.inside]
             cues[8] = -0.5 * np.log(0.05 + np.min(unlike, axis=0))
-        return np.clip(cues, -LIMIT, LIMIT)
 
     def impose(self, logits: Array, window: Window) -> None:
         if self.box:

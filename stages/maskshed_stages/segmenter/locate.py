@@ -6,76 +6,67 @@ import cv2
 import numpy as np
 
 from maskshed_stages.core.records import Array, Box
-from maskshed_stages.features.history import History
-from maskshed_stages.features.motion import displacement, pull
+from maskshed_stages.features.motion import displacement
 from maskshed_stages.features.observe import Observation
-from maskshed_stages.features.window import Window, bounds, moved
+from maskshed_stages.features.window import Plane, Window, moved
+from maskshed_stages.segmenter.appearance import ANCHOR, RUNNING
 from maskshed_stages.segmenter.matching import match_template, sample_bank
-from maskshed_stages.segmenter.subject import ANCHOR, RUNNING, Subject
+from maskshed_stages.segmenter.scene import Scene
+from maskshed_stages.segmenter.track import Track
 
 TEMPLATE_SIZE = 40
 JUMP_REACH = 16
 """Cells around its expected place in which an object is sought, as flow loses small, fast things."""
 JUMP_COST = 0.004
 FAINT = 0.15
-SEEK_BY_ANCHOR = 5
-"""A hidden object is sought where it coasts to, by its running model, where it coasts to, by its anchor, and
-so on in turn. This is one count of hidden frames on which it is the anchor's turn."""
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Location:
     window: Window
     jump: Array
     """The whole cells by which the last belief seems to have moved."""
-    ghost: Array
+    centre: Array
     """Where the last whole shape would have its centre."""
 
 
-def locate(
-    subject: Subject, seen: Observation, history: History, rivals: Array, extra: list[Box]
-) -> Sighting:
-    """A window over every likely place of the object, and the `extra` boxes."""
-    boxes, jump, ghost = list(extra), np.zeros(2), subject.ghost
-    if not subject.hidden:
-        jump = _jump(subject, seen, history)
-        last, carried = (
-            bounds(subject.belief > FAINT),
-            bounds(pull(subject.belief, seen.flow, 0, 0) > 2 * FAINT),
-        )
-        boxes += [box for box in (last and moved(last, jump), carried) if box]
-    elif subject.hidden > 2 and subject.hidden % 2:
-        ghost = _search(
-            subject, seen, rivals, ANCHOR if subject.hidden % 4 == SEEK_BY_ANCHOR % 4 else RUNNING
-        )
-    whole = bounds(subject.shape > 0.5 * subject.shape.max())
-    if whole:
-        boxes.append(moved(whole, ghost - subject.shape_centre))
-    margin = 2.5 + 0.1 * subject.radius + min(subject.hidden, 4)
-    return Sighting(Window.around(boxes, margin, subject.belief.shape), jump, ghost)
+def locate(track: Track, scene: Scene, carried: Plane, rivals: Array, extra: list[Box]) -> Location:
+    """A window over every likely place of the object, and the `extra` boxes.
+
+    A hidden object is sought where it coasts to, then in the whole frame by its running appearance, where it
+    coasts to again, then by its anchor, and so on in turn.
+    """
+    boxes, jump, centre = list(extra), np.zeros(2), track.path.predicted
+    if not track.hidden:
+        jump, last = _jump(track, scene), track.belief.box(FAINT)
+        boxes += [box for box in (last and moved(last, jump), carried.box(2 * FAINT)) if box]
+    elif track.hidden > 2 and track.hidden % 2:
+        centre = _search(track, scene.observation, rivals, ANCHOR if track.hidden % 4 == 1 else RUNNING)
+    if whole := track.shape.box(0.5 * track.shape.peak):
+        boxes.append(moved(whole, centre - track.path.shape_centre))
+    margin = 2.5 + 0.1 * track.radius + min(track.hidden, 4)
+    return Location(Window.around(boxes, margin, scene.grid), jump, centre)
 
 
-def _jump(subject: Subject, seen: Observation, history: History) -> Array:
-    centre = np.round(subject.centre)
-    template = sample_bank(history.previous, subject.belief**2, centre, 1.0, TEMPLATE_SIZE, 0.5)
-    x, y = subject.centre + subject.velocity - displacement(seen.camera, subject.centre)
-    window = Window.around([(x, y, x, y)], JUMP_REACH, subject.belief.shape)
-    costs = match_template(seen.look, template, 1.0, window.top, window.left, window.height, window.width)
-    xs, ys = window.places()
+def _jump(track: Track, scene: Scene) -> Array:
+    path, observation = track.path, scene.observation
+    centre, weights = np.round(path.centre), track.belief.whole(scene.grid) ** 2
+    template = sample_bank(scene.history.previous, weights, centre, 1.0, TEMPLATE_SIZE, 0.5)
+    x, y = path.centre + path.velocity - displacement(observation.camera, path.centre)
+    window = Window.around([(x, y, x, y)], JUMP_REACH, scene.grid)
+    costs, (xs, ys) = match_template(observation.look, template, 1.0, *window.extent), window.places()
     return _least(costs + JUMP_COST * np.hypot(xs - np.float32(x), ys - np.float32(y)), window) - centre
 
 
-def _search(subject: Subject, seen: Observation, rivals: Array, model: int) -> Array:
+def _search(track: Track, observation: Observation, rivals: Array, model: int) -> Array:
     """The place in the whole frame that is most like one model of the object, and not taken by another."""
-    window = Window(0, 0, *subject.belief.shape)
-    template = np.ascontiguousarray(subject.banks[model, 0, ::2])
-    costs = match_template(seen.look, template, subject.radius, 0, 0, window.height, window.width)
-    inside, beside = subject.colours[model][:, seen.colour_bin]
-    side = int(subject.radius) | 1
-    unlike = cv2.blur(
-        rivals + 0.4 * subject.foreign + (beside + 1e-4) / (inside + beside + 2e-4), (side, side)
-    )
-    return _least(costs + 0.5 * unlike, window)
+    window = Window(0, 0, *observation.grid)
+    template = np.ascontiguousarray(track.appearance.banks[model, 0, ::2])
+    costs = match_template(observation.look, template, track.radius, *window.extent)
+    inside, beside = track.appearance.colours[model][:, observation.colour_bin]
+    side = int(track.radius) | 1
+    unlike = rivals + 0.4 * track.distractors + (beside + 1e-4) / (inside + beside + 2e-4)
+    return _least(costs + 0.5 * cv2.blur(unlike, (side, side)), window)
 
 
 def _least(costs: Array, window: Window) -> Array:

@@ -14,10 +14,13 @@ import cv2
 import numpy as np
 
 from maskshed_stages.core.records import Array
+from maskshed_stages.segmenter.layout import LATER_GROUPS, PLANES, cue_names
 
-VERSION = 1
-"""Rises whenever the cues change, as networks only fit the cues that they were fitted on."""
+VERSION = 2
+"""Version 2 names the groups of cues that each network takes. Version 1 takes all but `LATER_GROUPS`."""
 ROLES = ("track", "seed", "find", "refine")
+RELEASED = {"fast": ("2bcce38e3d283616",), "accurate": ("fe133d6fc01bf841",)}
+"""The digests of the parameters that earlier releases shipped."""
 BASIS = "basis.npy"
 MOST_BYTES = 64 << 20
 
@@ -30,6 +33,8 @@ class Parameters:
     """The file is a zip archive: `about.json`, an ONNX graph for each role, and perhaps a basis."""
 
     graphs: dict[str, bytes]
+    cues: dict[str, tuple[str, ...]]
+    """The groups in each network's input, in order."""
     about: dict[str, Any]
     basis: Array | None = None
     """What `accurate` projects its network's features on. Its file alone has one."""
@@ -46,23 +51,39 @@ class Parameters:
                 if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
                     raise ValueError(f"{path} is too large to be a parameters file")
                 about = json.loads(archive.read("about.json"))
-                if about["version"] != VERSION:
+                if about["version"] not in (1, VERSION):
                     raise ValueError(
-                        f"{path} has version {about['version']}, not {VERSION}: run `maskshed fit` again"
+                        f"{path} has version {about['version']}, not 1 or {VERSION}: run `maskshed fit` again"
                     )
                 graphs = {role: archive.read(f"{role}.onnx") for role in ROLES}
                 basis = np.load(io.BytesIO(archive.read(BASIS))) if BASIS in archive.namelist() else None
             for graph in graphs.values():
                 _network(graph)
-            return cls(graphs, about, basis)
+            cues = (
+                about["cues"]
+                if about["version"] > 1
+                else _first_cues("fast" if basis is None else "accurate")
+            )
+            if unknown := {name for role in ROLES for name in cues[role]} - PLANES.keys():
+                raise ValueError(f"{path} needs the cues {', '.join(sorted(unknown))}: upgrade maskshed")
+            return cls(graphs, {role: tuple(cues[role]) for role in ROLES}, about, basis)
         except OSError as error:
             raise ValueError(f"{path} cannot be read: {error.strerror}") from error
-        except (zipfile.BadZipFile, KeyError, json.JSONDecodeError, cv2.error) as error:
+        except (
+            zipfile.BadZipFile,
+            KeyError,
+            TypeError,
+            RecursionError,
+            json.JSONDecodeError,
+            cv2.error,
+        ) as error:
             raise ValueError(f"{path} is not a parameters file from `maskshed fit`") from error
 
     def to_bytes(self) -> bytes:
         members = {f"{role}.onnx": graph for role, graph in self.graphs.items()}
-        members["about.json"] = json.dumps({**self.about, "version": VERSION}, indent=1).encode()
+        members["about.json"] = json.dumps(
+            {**self.about, "version": VERSION, "cues": self.cues}, indent=1
+        ).encode()
         if self.basis is not None:
             np.save(array := io.BytesIO(), self.basis)
             members[BASIS] = array.getvalue()
@@ -74,7 +95,14 @@ class Parameters:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(b"".join(self.graphs[role] for role in ROLES)).hexdigest()[:16]
+        """Of the networks."""
+        return _digest(b"".join(self.graphs[role] for role in ROLES))
+
+    def describe(self) -> dict[str, str]:
+        """All in it that decides a result."""
+        return {"parameters": self.digest} | (
+            {} if self.basis is None else {"basis": _digest(self.basis.tobytes())}
+        )
 
     def run(self, role: str, planes: Array) -> Array:
         """One network's output planes for (planes, height, width) float32 input."""
@@ -84,6 +112,14 @@ class Parameters:
         network = loaded[role][1]
         network.setInput(planes[None])
         return network.forward()[0]
+
+
+def _first_cues(kind: str) -> dict[str, list[str]]:
+    return {role: [name for name in cue_names(role, kind) if name not in LATER_GROUPS] for role in ROLES}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _network(graph: bytes) -> cv2.dnn.Net:

@@ -17,15 +17,18 @@ from maskshed_stages.features.observe import Observation, Still
 from maskshed_stages.features.picture import CELL, Picture, resize
 from maskshed_stages.features.regions import CHROMA_GAIN
 from maskshed_stages.features.window import bounds
+from maskshed_stages.segmenter.layout import PLANES
 from maskshed_stages.segmenter.parameters import Parameters
 
 CORE, HALO = 16, 2
 """A tile decides CORE working pixels a side, and sees HALO more all round."""
 TILE = CORE + 2 * HALO
-TILE_CUES = 12
+TILE_CUES = PLANES["tiles"]
 TILES_AT_ONCE = 64
 UNSURE = 0.3
 """A tile is refined if it holds beliefs above this and below its complement."""
+SPECK_SHARE, SPECK_PIXELS = 0.03, 4 * (2 * CELL) ** 2
+"""A detached piece is a speck if it is below this share of the largest, and smaller than four cells."""
 EVEN, LEVELS = 128, 24
 """Scores are bytes: EVEN for even odds, and LEVELS more for each unit of log odds."""
 
@@ -41,13 +44,13 @@ class Pixels:
     region_colour: Array
 
     @classmethod
-    def of(cls, picture: Picture, seen: Observation | Still) -> "Pixels":
-        height, width = seen.regions.shape
+    def of(cls, picture: Picture, observation: Observation | Still) -> "Pixels":
+        height, width = observation.regions.shape
         fine = resize(picture.luma, 2 * height, 2 * width)
         return cls(
             *(
                 np.require(a, requirements=["C", "W"])
-                for a in (seen.regions, picture.colour, fine, seen.region_colour)
+                for a in (observation.regions, picture.colour, fine, observation.region_colour)
             )
         )
 
@@ -85,19 +88,19 @@ class Band:
 def refine(
     parameters: Parameters,
     picture: Picture,
-    seen: Observation | Still,
+    observation: Observation | Still,
     probability: Array,
     amend: Callable[[int, Patch], Patch] = lambda _, scores: scores,
 ) -> list[Patch]:
     """`amend` may change the scores of a row's object, at twice the working size."""
     if not probability.any():
         return [Patch.empty()] * len(probability)
-    pixels = Pixels.of(picture, seen)
+    pixels = Pixels.of(picture, observation)
     scores: list[Patch | None] = []
     for index, row in enumerate(probability):
         belief = row.reshape(pixels.region_colour.shape[1:]) * np.float32(1 / CERTAIN)
         band = Band.of(belief, pixels.regions)
-        fine = amend(index, _scores(parameters, pixels, belief, band)) if band else None
+        fine = amend(index, _without_specks(_scores(parameters, pixels, belief, band))) if band else None
         scores.append(fine and _at_full_size(fine, pixels.fine, picture.luma))
     for first, second in combinations(filter(None, scores), 2):
         _settle_overlap(first, second)
@@ -117,6 +120,18 @@ def _scores(parameters: Parameters, pixels: Pixels, belief: Array, band: Band) -
         )
     top, left, (height, width) = 2 * band.top, 2 * band.left, pixels.fine.shape
     return Patch(left, top, scores[: height - top, : width - left])
+
+
+def _without_specks(scores: Patch) -> Patch:
+    """Regions need not be connected, so a few pixels of one may lie apart from the object."""
+    # Bridged first, so that a thin part in many pieces still counts as attached.
+    bridged = cv2.dilate((scores.mask >= EVEN).view(np.uint8), np.ones((5, 5), np.uint8))
+    outlines = cv2.findContours(bridged, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    areas = [cv2.contourArea(outline) for outline in outlines]
+    least = min(SPECK_SHARE * max(areas, default=0), SPECK_PIXELS)
+    if specks := [outline for outline, area in zip(outlines, areas, strict=True) if area < least]:
+        return Patch(scores.x0, scores.y0, cv2.fillPoly(scores.mask.copy(), specks, (0,)))
+    return scores
 
 
 def tile_cues(pixels: Pixels, belief: Array, corners: Array) -> Array:

@@ -1,162 +1,231 @@
-"""The filter of `fast`: each object claims regions of a new frame, the claims compete, and all learn."""
+"""The filter of the fitted methods: the segmenter predicts every track, they compete, and all learn."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from maskshed_stages.core.evidence import (
+    Absence,
+    Discovery,
+    Handover,
+    Keyframe,
+    MaskPrompt,
+    Seed,
+    TrackEvidence,
+    hint_of,
+)
 from maskshed_stages.core.method import Filter
-from maskshed_stages.core.records import CERTAIN, Array, Beliefs, Handover, Prompt, Search, State
-from maskshed_stages.core.state import loaded, saved
+from maskshed_stages.core.records import CERTAIN, SURVEY_EVERY_S, Beliefs, Search, State, Survey
+from maskshed_stages.core.state import from_state, to_state
+from maskshed_stages.features.background import Background
 from maskshed_stages.features.history import History
-from maskshed_stages.features.motion import pull
 from maskshed_stages.features.observe import Observation, Still
 from maskshed_stages.features.picture import grid_shape
-from maskshed_stages.features.window import bounds
-from maskshed_stages.segmenter.cues import Scene
-from maskshed_stages.segmenter.follow import take_hint, take_mask, track
-from maskshed_stages.segmenter.hints import Hint
-from maskshed_stages.segmenter.judge import Judge, compete
-from maskshed_stages.segmenter.subject import UNKNOWN, Subject
-from maskshed_stages.tracking import discovery, presence
+from maskshed_stages.features.regions import region_shares
+from maskshed_stages.features.window import Plane
+from maskshed_stages.segmenter.prediction import PART, compete
+from maskshed_stages.segmenter.scene import Scene
+from maskshed_stages.segmenter.segmenter import Segmenter
+from maskshed_stages.segmenter.track import NEVER, Status, Track
+from maskshed_stages.tracking.discovery import Finder, doubles
+from maskshed_stages.tracking.rules import Rules
+
+Corrector = Callable[[Scene, Sequence[Track], Mapping[int, TrackEvidence]], None]
+"""May put better masks in place of the tracks' beliefs, given the evidence that changed something."""
 
 
-class FastFilter(Filter):
-    def __init__(self, judge: Judge, search: Search | None = None, state: State | None = None) -> None:
-        self._judge, self._search, state = judge, search, state or {}
-        self._finder: discovery.Finder | None = None
-        self._history = loaded(History, state, "history")
-        self._foreground = loaded(Subject, state, "foreground")
-        self._next_id, count = map(int, state.get("counts", (search.first_id if search else 1, 0)))
-        self.subjects = [subject for i in range(count) if (subject := loaded(Subject, state, f"subject{i}"))]
+@dataclass
+class Memory:
+    next_id: int
+    background: Background
+    tracks: list[Track] = field(default_factory=list)
+    history: History | None = None
+    foreground: Track | None = None
+    since_survey: int = NEVER
+    """Frames since the background was last handed on."""
+
+
+class RegionFilter(Filter[Observation | Still]):
+    def __init__(
+        self,
+        segmenter: Segmenter,
+        search: Search | None = None,
+        state: State | None = None,
+        survey: Survey | None = None,
+    ) -> None:
+        self._segmenter, self._search = segmenter, search
+        self._finder: Finder | None = None
+        if state:
+            self._memory = from_state(Memory, state, "filter")
+        else:
+            self._memory = Memory(search.first_id if search else 1, Background.of(survey or Survey()))
+
+    @property
+    def tracks(self) -> list[Track]:
+        return self._memory.tracks
 
     def save(self) -> State:
-        records = {"history": self._history, "foreground": self._foreground}
-        records.update({f"subject{i}": subject for i, subject in enumerate(self.subjects)})
-        return {**saved(records), "counts": np.array([self._next_id, len(self.subjects)])}
+        return to_state(self._memory, "filter")
 
     def retire(self, object_id: int) -> None:
-        self.subjects = [subject for subject in self.subjects if subject.object_id != object_id]
+        self._memory.tracks = [track for track in self.tracks if track.object_id != object_id]
 
-    def step(self, observation: Observation | Still, prompts: Sequence[Prompt] = ()) -> Beliefs:
+    def step(
+        self,
+        observation: Observation | Still,
+        evidence: Sequence[TrackEvidence] = (),
+        correct: Corrector | None = None,
+    ) -> Beliefs:
+        memory = self._memory
+        memory.since_survey += 1
         if isinstance(observation, Still):
-            if not (prompts or self.subjects or (self._foreground and not self._foreground.hidden)):
-                return self._report(observation.frame_shape, {}, [])
+            if not (evidence or self.tracks or (memory.foreground and not memory.foreground.hidden)):
+                memory.background.learn_still(observation.current.colour)
+                return self._report(observation.frame_shape, [])
             observation = observation.observed()
-        seen = _own(observation)
-        history = self._history = self._history or History.begin(seen)
-        history.advance(seen)
-        if self._search and not self._finder:
-            self._finder = discovery.Finder(self._search, seen, self._foreground)
-            self._foreground = self._finder.foreground
-        salience = self._finder.salience(seen, history, self._judge) if self._finder else None
-        motions = self._follow(Scene(seen, history, salience), self._match(prompts, seen))
-        handovers = self._discover(self._finder, seen, history) if self._finder else []
-        if history.keeps_this_frame:
-            for subject in filter(None, [*self.subjects, self._foreground]):
-                subject.remember()
-        history.remember(seen)
-        return self._report(seen.frame_shape, motions, handovers)
+        scene = self._scene(_writable(observation))
+        by_id = {each.object_id: each for each in evidence}
+        self._follow(scene, by_id)
+        if correct:
+            correct(scene, self.tracks, by_id)
+        handovers = self._discover(self._finder, scene) if self._finder else []
+        self._remember(scene)
+        beliefs = self._report(observation.frame_shape, handovers)
+        starts_back = evidence or handovers or correct
+        if starts_back and memory.since_survey >= SURVEY_EVERY_S * memory.background.fps:
+            memory.since_survey = 0
+            return dataclasses.replace(beliefs, survey=memory.background.as_survey())
+        return beliefs
 
-    def _match(self, prompts: Sequence[Prompt], seen: Observation) -> dict[int, Prompt]:
-        """The prompts to act on by id, each with a subject."""
-        known = {subject.object_id: subject for subject in self.subjects}
-        chosen: dict[int, Prompt] = {}
-        for prompt in prompts:
-            object_id = prompt.object_id
-            assert object_id is not None
-            subject = known.get(object_id)
-            if subject is None:
-                self.subjects.append(Subject.blank(object_id, seen.look.shape[1:]))
-                self._next_id = max(self._next_id, object_id + 1)
-            elif prompt.estimated and not subject.hidden:
-                # What the filter has followed is a better start than a guess made without it.
-                if is_handover(prompt):
-                    continue
-                prompt = dataclasses.replace(prompt, mask=None, estimated=False)
-            chosen[object_id] = prompt
-        return chosen
+    def _scene(self, observation: Observation) -> Scene:
+        memory = self._memory
+        history = memory.history = memory.history or History.begin(observation)
+        history.advance(observation)
+        scene = Scene(observation, history, memory.background.compare(observation, history))
+        if not self._search:
+            return scene
+        self._finder = self._finder or Finder(self._search, observation, Rules(memory.background.fps))
+        foreground = memory.foreground = memory.foreground or Track.blank(0, Status.PROMPTED, scene.grid)
+        prediction, belief = None, Plane.blank()
+        if history.frames:
+            foreground.coast(scene)
+            prediction = self._segmenter.foreground(scene, foreground)
+            (belief,) = compete([prediction], self._finder.allowed)
+        foreground.take_prediction(scene, prediction, belief)
+        return dataclasses.replace(scene, foreground=belief.whole(scene.grid))
 
-    def _follow(self, scene: Scene, prompts: dict[int, Prompt]) -> dict[int, Array]:
-        """Bring every subject to this frame. Returns their motions by id."""
-        seen, judge = scene.seen, self._judge
-        nothing = np.zeros(seen.look.shape[1:], np.float32)
-        alone = len(self.subjects) == 1
-        carried = [nothing if alone else pull(subject.belief, seen.flow, 0, 0) for subject in self.subjects]
-        crowd, free, claims = sum(carried, nothing), 1 - nothing, []
-        for subject, own in zip(self.subjects, carried, strict=True):
-            prompt, rivals = prompts.get(subject.object_id), np.clip(crowd - own, 0, 1)
-            subject.coast(seen, scene.history)
-            if prompt and (prompt.absent or prompt.mask is not None):
-                take_mask(subject, seen, prompt)
-                free = np.maximum(free - subject.belief, 0)
-            else:
-                claim = take_hint(subject, scene, rivals, judge, Hint.of(prompt, seen)) if prompt else None
-                claim = claim or track(subject, scene, rivals, judge)
-                if claim and subject.found and not prompt:
-                    claim = presence.vetted(claim, scene, rivals)
-                if claim:
-                    claims.append(claim)
-                else:
-                    subject.update(seen, nothing, UNKNOWN)
-            if prompt:
-                subject.since_prompt, subject.found, subject.settling = 0, is_handover(prompt), False
-        if self._finder:
-            doubles = discovery.doubles(claims, free)
-            self.subjects = [subject for subject in self.subjects if subject not in doubles]
-            claims = [claim for claim in claims if claim.subject not in doubles]
-        motions = {}
-        for claim, belief in zip(claims, compete([claim.verdict for claim in claims], free), strict=True):
-            subject = claim.subject
-            known = scene.history.frames > 0 and subject.age > 1 and not subject.hidden
-            subject.confidence = claim.verdict.confidence
-            motions[subject.object_id] = subject.update(seen, belief, claim.motion if known else UNKNOWN)
-            if subject.object_id in prompts and not (subject.exact or subject.hidden):
-                subject.anchor(seen, belief)
-        return motions
+    def _follow(self, scene: Scene, evidence: dict[int, TrackEvidence]) -> None:
+        """Bring every track to this frame. Evidence that changes nothing is taken out of `evidence`."""
+        for object_id in [i for i in evidence if all(track.object_id != i for track in self.tracks)]:
+            status = Status.DISCOVERED if isinstance(evidence[object_id], Discovery) else Status.PROMPTED
+            self.tracks.append(Track.blank(object_id, status, scene.grid))
+            self._memory.next_id = max(self._memory.next_id, object_id + 1)
+        given, sought, free = list[Track](), list[Track](), np.ones(scene.grid, np.float32)
+        for track in self.tracks:
+            track.coast(scene)
+            (given if _take_mask(track, scene, evidence.get(track.object_id)) else sought).append(track)
+        for track in given:
+            free[track.belief.window.crop] -= track.belief.values
+        hints = {object_id: hint for object_id, each in evidence.items() if (hint := hint_of(each))}
+        predictions, agreed = self._segmenter.predict(scene, sought, hints, given)
+        claims = [(track, each) for track, each in zip(sought, predictions, strict=True) if each]
+        dropped = (
+            [track for track in doubles(claims, free) if track.object_id not in hints] if self._finder else []
+        )
+        self._memory.tracks = [track for track in self.tracks if track not in dropped]
+        claims = [(track, each) for track, each in claims if track not in dropped]
+        beliefs = dict(zip(dict(claims), compete([each for _, each in claims], free.clip(0)), strict=True))
+        for track, prediction in zip(sought, predictions, strict=True):
+            track.take_prediction(scene, prediction, beliefs.get(track, Plane.blank()))
+            if track.object_id in hints.keys() - agreed and not (track.exact or track.hidden):
+                track.anchor(scene, track.belief)
+        for object_id in agreed:
+            del evidence[object_id]
+        vouched = {object_id for object_id, each in evidence.items() if not isinstance(each, Discovery)}
+        for track in self.tracks:
+            track.note_prompt(track.object_id in vouched, others_prompted=bool(vouched))
 
-    def _discover(self, finder: discovery.Finder, seen: Observation, history: History) -> list[Handover]:
-        """Retire, confirm and start found objects."""
-        self.subjects, handovers = finder.survivors(self.subjects, seen), []
-        for subject in [subject for subject in self.subjects if discovery.is_due(subject, history)]:
-            if not subject.object_id:
-                subject.object_id, self._next_id = self._next_id, self._next_id + 1
-            handovers.append(discovery.hand_over(subject, seen))
-        self.subjects += finder.candidates(self.subjects, seen)
+    def _discover(self, finder: Finder, scene: Scene) -> list[Handover]:
+        """Drop, confirm and start candidates."""
+        memory, foreground, handovers = self._memory, scene.foreground, list[Handover]()
+        assert foreground is not None
+        for track in self.tracks:
+            if track.status is not Status.PROMPTED:
+                finder.weigh(track, foreground)
+        memory.tracks = [
+            t for t in self.tracks if t.status is not Status.CANDIDATE or not finder.has_failed(t)
+        ]
+        for track in self.tracks:
+            if finder.is_due(track, scene):
+                handovers.append(finder.advance(track, scene, track.object_id or memory.next_id))
+                memory.next_id = max(memory.next_id, track.object_id + 1)
+        memory.tracks += finder.candidates(self.tracks, scene, foreground)
         return handovers
 
-    def _report(
-        self, shape: tuple[int, int], motions: dict[int, Array], handovers: list[Handover]
-    ) -> Beliefs:
+    def _remember(self, scene: Scene) -> None:
+        if scene.difference:
+            tracked = np.zeros(scene.grid, bool)
+            for track in self.tracks:
+                if track.status is not Status.CANDIDATE:
+                    tracked[track.belief.window.crop] |= track.belief.values > PART
+            self._memory.background.learn(scene.difference, tracked, scene.foreground)
+        if scene.history.keeps_this_frame:
+            for track in filter(None, [*self.tracks, self._memory.foreground]):
+                track.remember()
+        scene.history.remember(scene.observation)
+
+    def _report(self, shape: tuple[int, int], handovers: list[Handover]) -> Beliefs:
         rows, columns = grid_shape(*shape)
         scale = np.array([shape[1] / columns, shape[0] / rows])
-        named = [subject for subject in self.subjects if subject.object_id]
-        probability = np.zeros((len(named), rows * columns), np.uint8)
+        named = [track for track in self.tracks if track.status is not Status.CANDIDATE]
+        probability = np.zeros((len(named), rows, columns), np.uint8)
         boxes, moved = (np.full((len(named), width), np.nan, np.float32) for width in (4, 2))
-        for i, subject in enumerate(named):
-            if not subject.hidden and (box := bounds(subject.belief > 0.5 * subject.belief.max())):
-                probability[i] = subject.belief.ravel() * CERTAIN + 0.01
-                boxes[i], moved[i] = np.tile(scale, 2) * box, scale * motions.get(subject.object_id, UNKNOWN)
+        for i, track in enumerate(named):
+            if not track.hidden and (box := track.belief.box(0.5 * track.belief.peak)):
+                probability[i][track.belief.window.crop] = track.belief.values * CERTAIN + 0.01
+                boxes[i], moved[i] = np.tile(scale, 2) * box, scale * track.path.motion
         return Beliefs(
-            np.array([subject.object_id for subject in named], np.int64),
-            probability,
+            np.array([track.object_id for track in named], np.int64),
+            probability.reshape(len(named), rows * columns),
             boxes,
             moved,
-            np.array([subject.confidence for subject in named], np.float32),
-            np.array([subject.since_prompt for subject in named], np.int32),
+            np.array([track.confidence for track in named], np.float32),
+            np.array([track.prompting.since for track in named], np.int32),
             tuple(handovers),
         )
 
 
-def is_handover(prompt: Prompt) -> bool:
-    """Whether it is a found object to follow back. A user's box or points come with their estimated mask."""
-    return prompt.estimated and not (prompt.box or prompt.points)
+def _take_mask(track: Track, scene: Scene, evidence: TrackEvidence | None) -> bool:
+    """Give a track the mask in its evidence, if that settles its belief on this frame."""
+    # What the filter has followed, or can see against the empty scene, beats a guess made without it.
+    followed = bool(track.anchor_area) and not track.hidden
+    match evidence:
+        case MaskPrompt(mask=mask):
+            track.take_mask(scene, region_shares(scene.observation.regions, mask), 1.0, exact=True)
+        case Absence():
+            track.take_mask(scene, None, 1.0, exact=True)
+        case Keyframe(mask=found, confidence=confidence):
+            shares = None if found is None else region_shares(scene.observation.regions, found)
+            track.take_mask(scene, shares, confidence, exact=True)
+        case Seed(hint=hint) if hint.box and scene.difference and scene.difference.is_learnt:
+            return False
+        case Seed(mask=mask, confidence=confidence) | Discovery(mask=mask, confidence=confidence) if (
+            not followed
+        ):
+            track.take_mask(scene, region_shares(scene.observation.regions, mask), confidence, exact=False)
+        case _:
+            return False
+    return True
 
 
-def _own(seen: Observation) -> Observation:
+def _writable(observation: Observation) -> Observation:
     """A copy whose arrays are writable and pin no shared memory. Kernels compile anew for read-only ones."""
     arrays: dict[str, Any] = {
-        name: value.copy() for name, value in vars(seen).items() if isinstance(value, np.ndarray)
+        name: value.copy()
+        for name, value in vars(observation).items()
+        if isinstance(value, np.ndarray) and name != "colour"
     }
-    return dataclasses.replace(seen, **arrays)
+    return dataclasses.replace(observation, **arrays)

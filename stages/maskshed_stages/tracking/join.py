@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from maskshed_stages.core.evidence import Absence, Evidence, MaskPrompt
 from maskshed_stages.core.kernel import kernel
-from maskshed_stages.core.records import CERTAIN, Array, Beliefs, Patch, Prompt
-from maskshed_stages.tracking.association import Renamed
+from maskshed_stages.core.records import CERTAIN, Array, Beliefs, Patch
 
 DOUBT = 0.005
 """No pass is believed to be surer than this short of certain."""
@@ -35,10 +35,10 @@ def join(
     backward = replace(backward, motion=-backward.motion, handovers=())
     if forward is None or not len(forward.object_ids):
         return backward
-    if isinstance(backward, Renamed):
-        ids_now = [backward.ids_now.get(object_id, object_id) for object_id in forward.object_ids.tolist()]
+    if backward.renamed:
+        ids_now = [backward.renamed.get(object_id, object_id) for object_id in forward.object_ids.tolist()]
         outlines = [
-            replace(o, object_id=backward.ids_now.get(o.object_id, o.object_id)) for o in forward.outlines
+            replace(o, object_id=backward.renamed.get(o.object_id, o.object_id)) for o in forward.outlines
         ]
         forward = replace(forward, object_ids=np.array(ids_now, np.int64), outlines=tuple(outlines))
     if forward_regions is not None and backward_regions is not None:
@@ -73,18 +73,19 @@ def join(
     )
 
 
-def impose(object_ids: Sequence[int], patches: Sequence[Patch], prompts: Sequence[Prompt]) -> list[Patch]:
+def impose(object_ids: Sequence[int], patches: Sequence[Patch], evidence: Sequence[Evidence]) -> list[Patch]:
     """Users' masks replace their objects' patches and are cut out of the others. Absent objects are emptied.
 
     Where two given masks overlap, the lower id keeps the pixels.
     """
     result = dict(zip(object_ids, patches, strict=True))
-    for prompt in sorted(prompts, key=lambda prompt: -(prompt.object_id or 0)):
-        if prompt.object_id not in result:
-            continue
-        if prompt.absent:
+    prompts = [
+        each for each in evidence if isinstance(each, MaskPrompt | Absence) and each.object_id in result
+    ]
+    for prompt in sorted(prompts, key=lambda prompt: -prompt.object_id):
+        if isinstance(prompt, Absence):
             result[prompt.object_id] = Patch.empty()
-        elif prompt.mask is not None and not prompt.estimated:
+        else:
             result = {object_id: _without(patch, prompt.mask) for object_id, patch in result.items()}
             x, y, width, height = cv2.boundingRect(prompt.mask.astype(np.uint8))
             result[prompt.object_id] = Patch(x, y, prompt.mask[y : y + height, x : x + width])

@@ -9,11 +9,15 @@ from skimage import data
 
 from clips import overlap
 from maskshed import Tracker
+from maskshed_stages.core.evidence import (
+    Discovery,
+)
 from maskshed_stages.core.method import build_method
-from maskshed_stages.core.records import Prompt, Search
+from maskshed_stages.core.records import Search
 from maskshed_stages.features.observe import Still
-from maskshed_stages.tracking.presence import RETIRE_AFTER
+from maskshed_stages.tracking.rules import Rules
 
+RETIRE_AFTER = Rules(25).frames(Rules.hidden_s)
 SIZE = 428, 240
 SCENE = cv2.resize(data.rocket(), SIZE, interpolation=cv2.INTER_AREA)
 SKINS = (
@@ -166,7 +170,7 @@ def test_an_object_that_is_followed_back_is_not_sought_elsewhere_once_it_has_lef
     shots += [frame_with((100 + 3 * t, 120, 28, 0)) for t in range(8)]
     observer, running, visible = method.observer(), method.start(), []
     for t, (frame, truth) in enumerate(shots):
-        prompts = [] if t else [Prompt(1, truth == 1, estimated=True)]
+        prompts = [] if t else [Discovery(1, truth == 1, 0.75, 60)]
         beliefs = running.step(observer.observe(method.prepare(frame)), prompts)
         visible.append(beliefs.probability.any())
     assert all(visible[:10])

@@ -8,8 +8,14 @@ import numpy as np
 import pytest
 
 from clips import moving_objects, overlap
+from maskshed_stages.core.evidence import (
+    Absence,
+    Hint,
+    MaskPrompt,
+    hint_of,
+)
 from maskshed_stages.core.method import METHODS, build_method
-from maskshed_stages.core.records import CERTAIN, Point, Prompt, Search
+from maskshed_stages.core.records import CERTAIN, Point, Search
 
 CLIP = moving_objects(frames=8, objects=2)
 NAMES = [
@@ -65,7 +71,7 @@ def full_masks(patches, shape):
 
 
 def mask_prompt(clip, frame, object_id, as_id=None):
-    return Prompt(as_id or object_id, mask=clip.truth[frame] == object_id)
+    return MaskPrompt(as_id or object_id, mask=clip.truth[frame] == object_id)
 
 
 def read_only(record):
@@ -92,26 +98,24 @@ def test_two_masks_are_followed_under_their_own_ids(method):
 
 
 def test_a_box_starts_an_object(method):
-    masks = follow(method, CLIP.frames, {1: [Prompt(1, box=CLIP.box(1))]})[-1][1]
+    masks = follow(method, CLIP.frames, {1: [Hint(1, box=CLIP.box(1))]})[-1][1]
     assert overlap(masks[1], CLIP.truth[-1] == 1) > 0.5
 
 
 def test_a_point_starts_an_object_that_stays_on_its_target(method):
-    mask = follow(method, CLIP.frames, {1: [Prompt(1, points=(Point(*CLIP.centre(1)),))]})[-1][1][1]
+    mask = follow(method, CLIP.frames, {1: [Hint(1, points=(Point(*CLIP.centre(1)),))]})[-1][1][1]
     assert mask.any()
     assert (CLIP.truth[-1][mask] == 1).mean() > 0.6
 
 
 def test_seeding_keeps_the_prompts_in_order(method):
-    prompts = [Prompt(4, box=CLIP.box(0)), Prompt(2, points=(Point(*CLIP.centre(0, 2)),))]
+    prompts = [Hint(4, box=CLIP.box(0)), Hint(2, points=(Point(*CLIP.centre(0, 2)),))]
     seeded = method.seed([method.prepare(frame) for frame in CLIP.frames[: method.seed_frames + 1]], prompts)
-    assert [(p.object_id, p.box, p.points) for p in seeded] == [
-        (p.object_id, p.box, p.points) for p in prompts
-    ]
+    assert list(map(hint_of, seeded)) == prompts
 
 
 def test_an_object_joins_later_and_absent_hides_only_the_one_it_names(method):
-    prompts = {1: [mask_prompt(CLIP, 1, 1)], 3: [mask_prompt(CLIP, 3, 2)], 6: [Prompt(1, absent=True)]}
+    prompts = {1: [mask_prompt(CLIP, 1, 1)], 3: [mask_prompt(CLIP, 3, 2)], 6: [Absence(1)]}
     results = follow(method, CLIP.frames, prompts)
     assert [sorted(masks) for _, masks in results[:4]] == [[], [1], [1], [1, 2]]
     beliefs, masks = results[6]
@@ -121,7 +125,7 @@ def test_an_object_joins_later_and_absent_hides_only_the_one_it_names(method):
 
 
 def test_an_object_that_was_only_ever_absent_is_not_invented(method):
-    results = follow(method, CLIP.frames[:4], {0: [Prompt(5, absent=True), mask_prompt(CLIP, 0, 1)]})
+    results = follow(method, CLIP.frames[:4], {0: [Absence(5), mask_prompt(CLIP, 0, 1)]})
     assert not any(masks[5].any() for _, masks in results if 5 in masks)
     assert overlap(results[-1][1][1], CLIP.truth[3] == 1) > 0.7
 
@@ -147,7 +151,7 @@ def test_a_retired_object_leaves_and_the_other_goes_on(method):
 @pytest.mark.parametrize("searching", [False, True])
 def test_saving_and_going_on_at_every_frame_changes_nothing(method, searching):
     search = Search(first_id=10) if searching and method.can_search else None
-    prompts = {1: [mask_prompt(CLIP, 1, 1)], 3: [Prompt(2, box=CLIP.box(3, 2))], 5: [Prompt(1, absent=True)]}
+    prompts = {1: [mask_prompt(CLIP, 1, 1)], 3: [Hint(2, box=CLIP.box(3, 2))], 5: [Absence(1)]}
     unbroken, resumed = method.start(search), method.start(search)
     for number, (_, observation) in enumerate(observe(method, CLIP.frames)):
         file = io.BytesIO()
@@ -196,9 +200,9 @@ def test_chunks_of_one_frame_and_read_only_arrays_change_nothing(method):
 def test_tiny_and_narrow_frames_work(method, shape):
     frames = np.random.default_rng(0).integers(0, 256, (3, *shape, 3), np.uint8)
     prompts = {
-        0: [Prompt(1, mask=np.ones(shape, bool))],
-        1: [Prompt(2, box=(0, 0, 1, 1))],
-        2: [Prompt(3, points=(Point(shape[1] - 0.5, shape[0] - 0.5),))],
+        0: [MaskPrompt(1, mask=np.ones(shape, bool))],
+        1: [Hint(2, box=(0, 0, 1, 1))],
+        2: [Hint(3, points=(Point(shape[1] - 0.5, shape[0] - 0.5),))],
     }
     results = follow(method, frames, prompts)
     assert results[0][1][1].mean() > 0.9
@@ -216,7 +220,7 @@ def test_large_frames_are_worked_on_at_a_bounded_size(method):
     clip = moving_objects(frames=2, size=(320, 180))
     frames, truth = (array.repeat(8, axis=1).repeat(8, axis=2) for array in (clip.frames, clip.truth))
     assert observe(method, frames[:1])[0][1].regions.size <= 854 * 480
-    masks = follow(method, frames, {0: [Prompt(1, mask=truth[0] == 1)]})[-1][1]
+    masks = follow(method, frames, {0: [MaskPrompt(1, mask=truth[0] == 1)]})[-1][1]
     assert overlap(masks[1], truth[-1] == 1) > 0.8
 
 

@@ -4,8 +4,12 @@ import pytest
 from scipy import ndimage
 
 from clips import moving_objects
+from maskshed_stages.core.evidence import (
+    Hint,
+    MaskPrompt,
+)
 from maskshed_stages.core.method import build_method
-from maskshed_stages.core.records import CERTAIN, Beliefs, Point, Prompt
+from maskshed_stages.core.records import CERTAIN, Beliefs, Point
 from maskshed_stages.core.rle import paint
 from maskshed_stages.papers.filter import best_labels, label_boxes
 from maskshed_stages.papers.masks import paint_masks
@@ -51,11 +55,11 @@ def test_a_mask_smaller_than_any_site_still_gets_one():
 @pytest.mark.parametrize(
     ("prompt", "expected"),
     [
-        (Prompt(1, box=(2, 0, 8, 1)), "..####.............."),
-        (Prompt(1, box=(10, -3, 25, 4)), "..........#####....."),
-        (Prompt(1, box=(16, 0, 18, 1)), "................##.."),
-        (Prompt(1, points=(Point(12.5, 0.5),)), "######....#####....."),
-        (Prompt(1, points=(Point(5.5, 0.5, inside=False),)), "###................."),
+        (Hint(1, box=(2, 0, 8, 1)), "..####.............."),
+        (Hint(1, box=(10, -3, 25, 4)), "..........#####....."),
+        (Hint(1, box=(16, 0, 18, 1)), "................##.."),
+        (Hint(1, points=(Point(12.5, 0.5),)), "######....#####....."),
+        (Hint(1, points=(Point(5.5, 0.5, inside=False),)), "###................."),
     ],
 )
 def test_boxes_and_points_mend_what_an_object_holds(prompt, expected):
@@ -70,7 +74,7 @@ def test_appearance_has_five_frames_of_history_and_motion_one():
     pixels = clip.truth[0].size
     for number, frame in enumerate(clip.frames):
         running.step(
-            observer.observe(method.prepare(frame)), [] if number else [Prompt(1, clip.truth[0] == 1)]
+            observer.observe(method.prepare(frame)), [] if number else [MaskPrompt(1, clip.truth[0] == 1)]
         )
         state = running.save()
         assert state["appearance"].sum() == 2 * pixels * min(number + 1, 5)

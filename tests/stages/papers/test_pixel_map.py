@@ -3,8 +3,11 @@ import pytest
 from scipy import special, stats
 
 from clips import moving_objects, overlap, texture
+from maskshed_stages.core.evidence import (
+    MaskPrompt,
+)
 from maskshed_stages.core.method import build_method
-from maskshed_stages.core.records import Prompt, Search
+from maskshed_stages.core.records import Search
 from maskshed_stages.core.rle import paint
 from maskshed_stages.papers import pixel_map
 from maskshed_stages.papers.gaussians import Gaussians, label_moments, mixture_labels
@@ -88,7 +91,7 @@ def test_only_flow_separates_halves_that_look_alike(cues, separated):
 
 def test_a_prompted_object_stands_beside_the_layers():
     clip = moving_objects(frames=5)
-    image = layers_of(clip.frames, Search(first_id=8), [Prompt(7, clip.truth[0] == 1)], layers=2)[-1]
+    image = layers_of(clip.frames, Search(first_id=8), [MaskPrompt(7, clip.truth[0] == 1)], layers=2)[-1]
     assert set(np.unique(image)) == {7, 8, 9}
     assert overlap(image == 7, clip.truth[-1] == 1) > 0.8
 

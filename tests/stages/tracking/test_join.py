@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 
-from maskshed_stages.core.records import CERTAIN, Beliefs, Patch, Prompt
+from maskshed_stages.core.evidence import (
+    Absence,
+    Discovery,
+    MaskPrompt,
+)
+from maskshed_stages.core.records import CERTAIN, Beliefs, Patch
 from maskshed_stages.core.rle import paint
 from maskshed_stages.tracking.join import impose, join
 
@@ -71,7 +76,7 @@ def test_given_masks_are_exact_and_estimates_are_not():
     given = np.zeros((3, 4), bool)
     given[:2, 1:3] = True
     patches = [Patch(0, y, np.ones((1, 4), bool)) for y in range(3)]
-    prompts = [Prompt(1, mask=given), Prompt(2, mask=~given, estimated=True), Prompt(3, absent=True)]
+    prompts = [MaskPrompt(1, mask=given), Discovery(2, ~given, 1, 0), Absence(3)]
     labels = np.zeros((3, 4), int)
     for object_id, patch in enumerate(impose([1, 2, 3], patches, prompts), 1):
         paint(labels, patch, object_id)

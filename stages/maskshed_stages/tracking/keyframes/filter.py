@@ -1,129 +1,109 @@
 """The filter of `keyframe`: when an object is due, SAM's mask takes the place of its belief."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from maskshed_stages.core.records import Array, Beliefs, Handover, Keyframe, Outline, Prompt, Search, State
-from maskshed_stages.core.state import loaded, saved
+from maskshed_stages.core.evidence import Absence, Discovery, Keyframe, Match, TrackEvidence
+from maskshed_stages.core.method import Filter
+from maskshed_stages.core.records import Array, Beliefs, Outline, State
+from maskshed_stages.core.state import from_state, to_state
 from maskshed_stages.features.observe import Observation, Still
 from maskshed_stages.features.picture import Picture
-from maskshed_stages.models.weights import Weights
-from maskshed_stages.segmenter.cues import Scene
-from maskshed_stages.segmenter.follow import take_mask
-from maskshed_stages.segmenter.judge import Judge
-from maskshed_stages.segmenter.subject import Subject
-from maskshed_stages.tracking.association import Detection
-from maskshed_stages.tracking.filter import FastFilter, is_handover
-from maskshed_stages.tracking.keyframes.consult import Consultation, Finding
+from maskshed_stages.features.regions import region_shares
+from maskshed_stages.segmenter.scene import Scene
+from maskshed_stages.segmenter.track import Status, Track
+from maskshed_stages.tracking.filter import RegionFilter
+from maskshed_stages.tracking.keyframes.memory import SamMemory
 from maskshed_stages.tracking.keyframes.outline import outline
-from maskshed_stages.tracking.keyframes.witness import Witness
+from maskshed_stages.tracking.keyframes.queries import Finding, FrameQueries, Sam
 
 
 @dataclass(frozen=True)
 class Pictured:
     """An observation with its picture, whose luma is at twice the working size."""
 
-    seen: Observation | Still
+    observation: Observation | Still
     picture: Picture
 
     @property
     def regions(self) -> Array:
-        return self.seen.regions
+        return self.observation.regions
 
 
-class KeyframeFilter(FastFilter):
-    def __init__(
-        self, judge: Judge, sam: Weights, budget: float, search: Search | None, state: State | None
-    ) -> None:
-        super().__init__(judge, search, state)
-        self._sam, self._budget = sam, budget
-        kept = (loaded(Witness, state or {}, f"witness{subject.object_id}") for subject in self.subjects)
-        self._witnesses = {witness.object_id: witness for witness in kept if witness}
+class KeyframeFilter(Filter[Pictured]):
+    def __init__(self, inner: RegionFilter, sam: Sam, budget: float, state: State | None) -> None:
+        self._inner, self._sam, self._budget = inner, sam, budget
+        self._memories = {
+            each.object_id: each for each in from_state(list[SamMemory], state or {}, "sam") or ()
+        }
 
     def save(self) -> State:
-        return super().save() | saved({f"witness{i}": witness for i, witness in self._witnesses.items()})
+        return self._inner.save() | to_state(list(self._memories.values()), "sam")
 
     def retire(self, object_id: int) -> None:
-        super().retire(object_id)
-        self._witnesses.pop(object_id, None)
+        self._inner.retire(object_id)
+        self._memories.pop(object_id, None)
 
-    def step(self, observation: Pictured, prompts: Sequence[Prompt] = ()) -> Beliefs:  # type: ignore[override]
-        self._picture = replace(observation.picture, luma=observation.picture.luma.copy())
-        # A backward pass gets a user's prompt, and after it the keyframe that was made of it.
-        self._prompts = {prompt.object_id: prompt for prompt in prompts}
-        self._handovers, self._outlines = list[Handover](), list[Outline]()
-        beliefs = super().step(observation.seen, list(self._prompts.values()))
-        live = beliefs.object_ids.tolist()
-        self._witnesses = {i: witness for i, witness in self._witnesses.items() if i in live}
-        return replace(
-            beliefs,
-            handovers=(*beliefs.handovers, *(one for one in self._handovers if one.prompt.object_id in live)),
-            outlines=tuple(self._outlines),
-        )
+    def step(self, observation: Pictured, evidence: Sequence[TrackEvidence] = ()) -> Beliefs:
+        picture = replace(observation.picture, luma=observation.picture.luma.copy())
+        keyframes, outlines = list[Keyframe](), list[Outline]()
 
-    def _follow(self, scene: Scene, prompts: dict[int, Prompt]) -> dict[int, Array]:
-        motions = super()._follow(scene, prompts)
-        frame, luma = Consultation(self._sam, self._picture, scene.seen), self._picture.luma
-        for subject in self.subjects:
-            if subject.settling:
-                continue
-            witness = self._witnesses.setdefault(subject.object_id, Witness(subject.object_id))
-            witness.advance(scene.seen.flow, self._budget, None if subject.hidden else subject.confidence)
-            prompt = self._prompts.get(subject.object_id)
-            if prompt and is_handover(prompt):
-                subject.found, prompt = True, None
-            if isinstance(prompt, Keyframe):
-                witness.replay(prompt, luma)
-                subject.confidence = prompt.confidence
-            elif prompt and prompt.absent:
-                self._hand_over(witness, Finding(None, 1.0))
-            elif finding := self._consult(frame, subject, witness, prompt):
-                self._correct(subject, finding, scene.seen)
-                self._hand_over(witness, finding)
-            self._outlines += filter(None, [outline(witness, luma, frame.box_of(subject))])
-        return motions
+        def correct(scene: Scene, tracks: Sequence[Track], given: Mapping[int, TrackEvidence]) -> None:
+            queries = FrameQueries(self._sam, picture, scene.observation)
+            for track in (track for track in tracks if not track.settling):
+                memory = self._memories.setdefault(track.object_id, SamMemory(track.object_id))
+                memory.advance(
+                    scene.observation.flow, self._budget, None if track.hidden else track.confidence
+                )
+                rivals = sum(
+                    (t.belief.whole(scene.grid) for t in tracks if t is not track),
+                    np.zeros(scene.grid, np.float32),
+                )
+                own = given.get(track.object_id)
+                if isinstance(own, Keyframe):
+                    memory.replay(own, picture.luma)
+                elif isinstance(own, Absence):
+                    keyframes.append(memory.add_keyframe(None, 1.0, picture.luma))
+                elif finding := self._query(
+                    queries, track, memory, None if isinstance(own, Discovery) else own, rivals
+                ):
+                    _impose(finding, track, tracks, rivals, scene)
+                    keyframes.append(memory.add_keyframe(finding.logits, finding.confidence, picture.luma))
+                outlines.extend(filter(None, [outline(memory, picture.luma, queries.box_of(track))]))
 
-    def _consult(
-        self, frame: Consultation, subject: Subject, witness: Witness, prompt: Prompt | None
+        beliefs = self._inner.step(observation.observation, evidence, correct)
+        return replace(beliefs, handovers=(*beliefs.handovers, *keyframes), outlines=tuple(outlines))
+
+    def _query(
+        self,
+        queries: FrameQueries,
+        track: Track,
+        memory: SamMemory,
+        evidence: TrackEvidence | None,
+        rivals: Array,
     ) -> Finding | None:
         """A user's prompt is always put to SAM. Anything else is paid for from the object's budget."""
-        known = len(witness.memories) > 0
-        # Whether a found object comes back is left to the rules of `presence`.
-        if witness.covered or (subject.hidden and (subject.found or not known)):
+        known = len(memory.memories) > 0
+        if memory.covered or (track.hidden and (track.status is not Status.PROMPTED or not known)):
             return None
-        routine = not prompt or (isinstance(prompt, Detection) and known)
-        if routine and not witness.is_due(self._budget):
+        routine = not evidence or (isinstance(evidence, Match) and known)
+        if routine and not memory.is_due(self._budget):
             return None
-        witness.pay(routine)
+        memory.pay(routine)
         # A detector's box starts SAM afresh on an object that it has lost.
-        if routine and known and not (prompt and witness.lost):
-            return frame.follow(subject, witness, self._rivals(subject))
-        witness.lost = False
-        return frame.begin(subject, witness, prompt)
+        if routine and known and not (evidence and memory.lost):
+            return queries.follow(track, memory, rivals)
+        memory.lost = False
+        return queries.begin(track, memory, evidence)
 
-    def _correct(self, subject: Subject, finding: Finding, seen: Observation) -> None:
-        take_mask(subject, seen, Prompt(subject.object_id, finding.mask))
-        subject.confidence, subject.since_prompt = finding.confidence, 0
-        room = np.clip((1 - subject.belief) / (self._rivals(subject) + 1e-6), 0, 1)
-        for other in self.subjects:
-            if other is not subject:
-                other.belief = other.belief * room
 
-    def _rivals(self, subject: Subject) -> Array:
-        return sum((other.belief for other in self.subjects if other is not subject), 0 * subject.belief)
-
-    def _hand_over(self, witness: Witness, finding: Finding) -> None:
-        gap, mask = witness.age if witness.keyed else 0, finding.mask
-        witness.keep(finding.logits, self._picture.luma)
-        memory = None if gap else witness.memories[:1]
-        keyframe = Keyframe(
-            witness.object_id,
-            mask,
-            absent=mask is None,
-            confidence=finding.confidence,
-            gap=gap,
-            memory=memory,
-        )
-        self._handovers.append(Handover(keyframe, gap))
+def _impose(finding: Finding, track: Track, tracks: Sequence[Track], rivals: Array, scene: Scene) -> None:
+    shares = None if finding.logits is None else region_shares(scene.observation.regions, finding.logits > 0)
+    track.take_mask(scene, shares, finding.confidence, exact=True)
+    track.note_keyframe()
+    room = np.clip((1 - track.belief.whole(scene.grid)) / (rivals + 1e-6), 0, 1)
+    for other in tracks:
+        if other is not track:
+            other.keep_to(room)

@@ -8,10 +8,10 @@ import numpy as np
 from maskshed_stages.core.records import Array, Box, Outline, Patch
 from maskshed_stages.features.flow import Flow
 from maskshed_stages.features.motion import pull
-from maskshed_stages.features.window import bounds
+from maskshed_stages.features.window import bounds, hull
 from maskshed_stages.segmenter.refine import EVEN
-from maskshed_stages.tracking.keyframes.view import FINE_CELL, hull, in_fine_pixels
-from maskshed_stages.tracking.keyframes.witness import Witness
+from maskshed_stages.tracking.keyframes.memory import SamMemory
+from maskshed_stages.tracking.keyframes.view import FINE_CELL, in_fine_pixels
 
 KEY_WEIGHT, WARP_WEIGHT = 2, 1.5
 """Of a keyframe's log odds against those from the regions: on the keyframe, and after a faultless warp."""
@@ -20,30 +20,30 @@ HALF_TRUST = 8.0
 MARGIN = 16
 
 
-def outline(witness: Witness, luma: Array, believed: Box | None) -> Outline | None:
+def outline(memory: SamMemory, luma: Array, believed: Box | None) -> Outline | None:
     """The keyframe's mask is moved by the chained flow, and then by a finer flow from there to this frame."""
-    if not witness.logits.size or not believed:
+    if not memory.logits.size or not believed:
         return None
     shares = cv2.resize(
-        (witness.logits > 0).astype(np.float32), witness.trail.shape[:0:-1], None, 0, 0, cv2.INTER_AREA
+        (memory.logits > 0).astype(np.float32), memory.trail.shape[:0:-1], None, 0, 0, cv2.INTER_AREA
     )
-    carried = bounds(pull(shares, witness.trail, 0, 0) > 0.05)
+    carried = bounds(pull(shares, memory.trail, 0, 0) > 0.05)
     box = np.add(
         hull(believed, carried and in_fine_pixels(carried)) or believed, (-MARGIN, -MARGIN, MARGIN, MARGIN)
     )
     x0, y0, x1, y1 = np.clip(box, 0, 2 * luma.shape[::-1]).astype(int).tolist()
-    if not witness.age:
-        return Outline(witness.object_id, x0, y0, KEY_WEIGHT * witness.logits[y0:y1, x0:x1].astype(np.int16))
+    if not memory.age:
+        return Outline(memory.object_id, x0, y0, KEY_WEIGHT * memory.logits[y0:y1, x0:x1].astype(np.int16))
     now = np.ascontiguousarray(luma[y0:y1, x0:x1])
     places = np.dstack(np.meshgrid(np.arange(x0, x1), np.arange(y0, y1))).astype(np.float32)
-    places += FINE_CELL * _sample(np.dstack(list(witness.trail)), (places + 0.5) / FINE_CELL - 0.5)
-    rest = Flow(finest_scale=1, patch_stride=3).backward(now, _sample(witness.luma, places))
+    places += FINE_CELL * _sample(np.dstack(list(memory.trail)), (places + 0.5) / FINE_CELL - 0.5)
+    rest = Flow(finest_scale=1, patch_stride=3).backward(now, _sample(memory.luma, places))
     places = _sample(places, rest, cv2.WARP_RELATIVE_MAP)
-    warped = _sample(witness.logits.astype(np.float32), places)
-    error = cv2.absdiff(now, _sample(witness.luma, places)) / np.float32(HALF_TRUST)
+    warped = _sample(memory.logits.astype(np.float32), places)
+    error = cv2.absdiff(now, _sample(memory.luma, places)) / np.float32(HALF_TRUST)
     overall = cv2.mean(error, (warped > 0).view(np.uint8))[0]
     weight = WARP_WEIGHT / (1 + overall**2) / (1 + cv2.GaussianBlur(error, (0, 0), 1) ** 2)
-    return Outline(witness.object_id, x0, y0, (weight * warped).astype(np.int16))
+    return Outline(memory.object_id, x0, y0, (weight * warped).astype(np.int16))
 
 
 def amended(scores: Patch, outlines: Sequence[Outline]) -> Patch:

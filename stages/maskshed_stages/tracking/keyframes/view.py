@@ -64,10 +64,5 @@ class View:
         return any(room > 0 and side.sum() > 4 for side, room in zip(sides, beyond, strict=True))
 
 
-def hull(*boxes: Box | None) -> Box | None:
-    sides = list(zip(*filter(None, boxes), strict=True))
-    return (min(sides[0]), min(sides[1]), max(sides[2]), max(sides[3])) if sides else None
-
-
 def in_fine_pixels(cells: Box) -> Box:
     return cells[0] * FINE_CELL, cells[1] * FINE_CELL, cells[2] * FINE_CELL, cells[3] * FINE_CELL

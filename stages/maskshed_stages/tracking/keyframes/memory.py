@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from maskshed_stages.core.records import Array, Box, Keyframe
-from maskshed_stages.features.motion import pull
+from maskshed_stages.core.evidence import Keyframe
+from maskshed_stages.core.records import Array, Box
+from maskshed_stages.features.motion import chain_flow
 from maskshed_stages.segmenter.refine import LEVELS
 from maskshed_stages.tracking.keyframes.view import FINE_CELL
 
@@ -22,10 +23,10 @@ MOST_CREDIT = 4.0
 
 
 @dataclass(eq=False)
-class Witness:
+class SamMemory:
     object_id: int
     memories: Array = field(default_factory=lambda: np.zeros(0, np.float16))
-    """SAM's, in the order of `Question.memories`."""
+    """SAM's, in the order of `Query.memories`."""
     logits: Array = field(default_factory=lambda: np.zeros(0, np.int8))
     """Of the last keyframe, in `LEVELS`. Empty if it did not show the object."""
     luma: Array = field(default_factory=lambda: np.zeros(0, np.uint8))
@@ -40,7 +41,7 @@ class Witness:
     waited: int = 0
     """Frames since SAM was last asked."""
     credit: float = 1.0
-    """The questions that the budget allows now."""
+    """The queries that the budget allows now."""
     doubt: float = 0.0
     """What the filter's confidence has lacked, summed over the frames waited."""
     lost: bool = False
@@ -55,7 +56,7 @@ class Witness:
         self.age, self.waited, self.covered = self.age + 1, self.waited + 1, max(self.covered - 1, 0)
         self.extent = self.extent * SHRINKING
         if self.logits.size:
-            self.trail = np.stack([flow[axis] + pull(self.trail[axis], flow, 0, 0) for axis in range(2)])
+            self.trail = chain_flow(flow, self.trail)
 
     def is_due(self, budget: float) -> bool:
         doubted = max(self.doubt / USUAL_DOUBT, self.waited / LONGEST_WAIT) * budget >= 1
@@ -72,9 +73,15 @@ class Witness:
             luma,
         )
         self.pay(0)
-        self.covered, self.lost = keyframe.gap, False
+        self.covered, self.lost = keyframe.reach, False
         if keyframe.memory is not None:
             self.memories = keyframe.memory
+
+    def add_keyframe(self, logits: Array | None, confidence: float, luma: Array) -> Keyframe:
+        """Keep this frame, and give it as the backward pass takes it."""
+        reach, mask = self.age if self.keyed else 0, None if logits is None else logits > 0
+        self.keep(logits, luma)
+        return Keyframe(self.object_id, mask, confidence, reach, None if reach else self.memories[:1])
 
     def keep(self, logits: Array | None, luma: Array) -> None:
         """Make this frame the last keyframe."""
@@ -85,7 +92,7 @@ class Witness:
             self.extent = np.maximum(self.extent, cv2.boundingRect((logits > 0).view(np.uint8))[2:])
 
     def widened(self, box: Box | None) -> Box | None:
-        """A box around what can be seen, with room on both sides for what is hidden."""
+        """A box around what can be observation, with room on both sides for what is hidden."""
         if not box:
             return None
         x0, y0, x1, y1 = box

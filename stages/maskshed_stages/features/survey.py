@@ -1,0 +1,65 @@
+"""A look ahead through a shot: whether its camera is fixed and, if so, what the empty scene looks like."""
+
+import itertools
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from maskshed_stages.core.records import Array, Survey
+from maskshed_stages.features.alignment import align, shifted
+from maskshed_stages.features.background import FIRST_SPREAD, SPREAD_STEPS
+from maskshed_stages.features.picture import working_colour
+
+SURVEY_S = 20.0
+"""How far ahead it looks. From there on, the background model follows the scene by itself."""
+LEAST_STEADY_S = 2.0
+"""A camera that leaves sooner is moving."""
+MOST_SAMPLES, FIRST_STRIDE = 24, 3
+MOST_MISSES = 3
+"""The survey ends, at a cut or a pan, once so many samples in a row are unlike the first."""
+
+
+def survey(frames: Iterable[Array], fps: float) -> Survey:
+    """The median of evenly spaced frames, each laid over the first."""
+    samples, stride, misses, scene = list[Array](), FIRST_STRIDE, 0, np.zeros(0)
+    for number, frame in enumerate(itertools.islice(frames, round(SURVEY_S * fps))):
+        if number % stride:
+            continue
+        planes = np.stack(cv2.split(working_colour(frame)))
+        if not samples:
+            scene = np.concatenate([planes, np.full_like(planes[:1], FIRST_SPREAD)], dtype=np.float32)
+        alignment = align(planes, scene, [np.zeros(2), _rough_offset(planes[0], scene[0])])
+        misses = 0 if alignment.matches else misses + 1
+        if misses == MOST_MISSES:
+            if number < LEAST_STEADY_S * fps:
+                return Survey(fps, camera_moves=True)
+            break
+        if alignment.matches:
+            sample = shifted(planes.astype(np.float32), -alignment.offset)
+            alignment.expose(sample, inverse=True)
+            samples.append(np.clip(sample + 0.5, 0, 255).astype(np.uint8))
+        if len(samples) > MOST_SAMPLES:
+            samples, stride = samples[::2], 2 * stride
+    if len(samples) < 3:
+        return Survey(fps)
+    usual = _median(samples)
+    errors = (np.abs(sample.astype(np.int16) - usual) for sample in samples)
+    spread = _median([luma + 2 * (red + blue) for luma, red, blue in errors])
+    # A median is a little below the mean, and a few frames understate it.
+    spread = np.minimum(cv2.blur(spread.astype(np.float32), (3, 3)) * 1.2 + 1, 60) * SPREAD_STEPS
+    return Survey(fps, np.concatenate([usual, spread[None].astype(np.uint8)]))
+
+
+def _rough_offset(luma: Array, scene: Array) -> Array:
+    now, then = (cv2.resize(plane.astype(np.float32), None, None, 0.5, 0.5) for plane in (luma, scene))
+    return 2 * np.array(cv2.phaseCorrelate(now, then)[0])
+
+
+def _median(images: list[Array]) -> Array:
+    """By an odd-even sorting network over whole images, which is many times faster than `np.median`."""
+    images = list(images)
+    for turn in range(len(images)):
+        for i in range(turn % 2, len(images) - 1, 2):
+            images[i : i + 2] = np.minimum(*images[i : i + 2]), np.maximum(*images[i : i + 2])
+    return images[len(images) // 2]
