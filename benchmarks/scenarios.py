@@ -21,16 +21,16 @@ from accuracy import fold_parameters
 from maskshed import Tracker
 from maskshed.cluster.worker import prepare_worker
 from maskshed.fitting.footage import Footage, decode
-from maskshed.fitting.samples import OPTIONAL_GROUPS
+from maskshed.fitting.learner import OPTIONAL_GROUPS
 from maskshed.fitting.sprites import Sprite
 from maskshed.prompts.mask_folders import MaskFolder
 from maskshed.video.sources import find_sources
 from maskshed_stages.core.metrics import boundary_f, jaccard
 from maskshed_stages.core.records import Array
-from maskshed_stages.segmenter.cues import GROUPS
-from maskshed_stages.segmenter.judge import Judge
+from maskshed_stages.segmenter.layout import layout
+from maskshed_stages.segmenter.segmenter import Networks
 
-Shots = Iterable[tuple[Array, Array]]
+Frames = Iterable[tuple[Array, Array]]
 """Frames with their true labels."""
 
 
@@ -44,7 +44,7 @@ class Case:
     def tracker(self) -> Tracker:
         return Tracker(self.method, settings={"parameters": self.parameters})
 
-    def shots(self) -> Shots:
+    def labelled(self) -> Frames:
         return zip(*self.clip.arrays(), strict=True)
 
 
@@ -52,10 +52,10 @@ def j_and_f(found: Array, truth: Array) -> float:
     return 50 * (jaccard(found, truth) + boundary_f(found, truth))
 
 
-def follow(case: Case, shots: Shots, every: int = 1) -> list[float]:
+def follow(case: Case, labelled: Frames, every: int = 1) -> list[float]:
     """Each later frame's J&F, over the objects of the first frame's mask."""
     tracker, scores = case.tracker(), []
-    for t, (frame, truth) in enumerate(shots):
+    for t, (frame, truth) in enumerate(labelled):
         found = tracker.step(frame, None if t else truth)
         if t and t % every == 0:
             scores.append(fmean(j_and_f(found == i, truth == i) for i in tracker.confidence))
@@ -69,13 +69,14 @@ def there_and_back(t: Array, frames: int) -> Array:
 def sprite(clip: Footage, path: Array, radius: float) -> Sprite:
     """A clip's object on a path. It freezes where the path does."""
     moves = np.r_[0, np.cumsum(np.abs(np.diff(path, axis=0)).sum(1) > 0)]
-    times = there_and_back(moves, len(clip.radii))
-    scales = np.eye(2) * radius / np.median(clip.radii) * np.ones((len(path), 1, 1))
-    return Sprite(lambda t: clip.cutout(times[t]), path, scales, moves > 0, np.eye(3, 4), False, 0)
+    body = clip.bodies[0]
+    times = there_and_back(moves, len(body.radii))
+    scales = np.eye(2) * radius / np.median(body.radii) * np.ones((len(path), 1, 1))
+    return Sprite(lambda t: clip.cutout(body, times[t]), path, scales, moves > 0, 0)
 
 
-def pasted(shots: Shots, sprites: list[Sprite]) -> Iterator[tuple[Array, Array]]:
-    for t, (frame, truth) in enumerate(shots):
+def pasted(labelled: Frames, sprites: list[Sprite]) -> Iterator[tuple[Array, Array]]:
+    for t, (frame, truth) in enumerate(labelled):
         frame, truth = frame.copy(), truth.copy()
         for label, one in enumerate(sprites, 2):
             one.draw(t, frame, truth, label)
@@ -86,12 +87,12 @@ def crossing(cases: list[Case]) -> str:
     """Another clip's object, as large, passes in front of a clip's own, half-way through."""
 
     def score(case: Case) -> float:
-        centres = case.clip.centres
+        centres = case.clip.bodies[0].centres
         middle, width = centres[len(centres) // 2], case.clip.shape[1]
         start = np.array([0.12 * width if centres[0, 0] > width / 2 else 0.88 * width, middle[1]])
         path = np.linspace(start, 2 * middle - start, len(centres))
-        other = sprite(case.others[0], path, np.clip(np.median(case.clip.radii), 40, 110))
-        return fmean(follow(case, pasted(case.shots(), [other]), 2))
+        other = sprite(case.others[0], path, np.clip(np.median(case.clip.bodies[0].radii), 40, 110))
+        return fmean(follow(case, pasted(case.labelled(), [other]), 2))
 
     return f"J&F {fmean(map(score, cases)):.1f}"
 
@@ -100,12 +101,12 @@ def seven(cases: list[Case]) -> str:
     """Six objects from other clips criss-cross a clip's own."""
 
     def score(case: Case) -> float:
-        size, count = np.array(case.clip.shape[::-1]), len(case.clip.radii)
+        size, count = np.array(case.clip.shape[::-1]), case.clip.length
         turns = np.linspace(0, 2 * np.pi, 6, endpoint=False)
         ends = (0.5 + 0.38 * np.c_[np.cos(turns), np.sin(turns)]) * size
         paths = [np.linspace(ends[i], ends[(i + 2 + i % 2) % 6], count) for i in range(6)]
         sprites = [sprite(other, path, 42) for other, path in zip(case.others, paths, strict=False)]
-        return fmean(follow(case, pasted(case.shots(), sprites), 3))
+        return fmean(follow(case, pasted(case.labelled(), sprites), 3))
 
     return f"J&F {fmean(map(score, cases)):.1f}"
 
@@ -113,14 +114,14 @@ def seven(cases: list[Case]) -> str:
 def small(cases: list[Case]) -> str:
     """Every second frame, at 320 x 180."""
 
-    def shots(case: Case) -> Shots:
-        for frame, truth in list(case.shots())[::2]:
+    def labelled(case: Case) -> Frames:
+        for frame, truth in list(case.labelled())[::2]:
             frame, truth = (
                 cv2.resize(a, (320, 180), interpolation=cv2.INTER_AREA) for a in (frame, truth * 255)
             )
             yield frame, (truth > 127).astype(np.uint8)
 
-    return f"J&F {fmean(fmean(follow(case, shots(case))) for case in cases):.1f}"
+    return f"J&F {fmean(fmean(follow(case, labelled(case))) for case in cases):.1f}"
 
 
 def endless(cases: list[Case]) -> str:
@@ -140,7 +141,7 @@ def online(cases: list[Case]) -> str:
     scores, ids = [], []
     for case in cases:
         tracker, seen, own = case.tracker(), set(), []
-        for frame, truth in case.shots():
+        for frame, truth in case.labelled():
             own.append(j_and_f(tracker.step(frame) > 0, truth > 0))
             seen |= tracker.confidence.keys()
         scores.append(fmean(own[1:-1]))
@@ -199,17 +200,19 @@ def empty(cases: list[Case]) -> str:
 
 def cues(cases: list[Case]) -> str:
     """The clips as they are, with one group of cues blanked. Fitting blanks groups too, now and then."""
-    lines, judge = [], Judge.__call__
+    lines, judge = [], Networks.__call__
     for group in (None, *OPTIONAL_GROUPS):
 
         def blanked(
-            self: Judge, role: str, planes: Array, *rest: object, group: str | None = group
+            self: Networks, role: str, planes: Array, *rest: object, group: str | None = group
         ) -> object:
-            planes[GROUPS.get(group, slice(0))] = 0
+            planes[layout(self.parameters.cues[role]).get(group, slice(0))] = 0
             return judge(self, role, planes, *rest)
 
-        with mock.patch.object(Judge, "__call__", blanked):
-            lines.append(f"{group or 'nothing'} {fmean(fmean(follow(c, c.shots(), 3)) for c in cases):.1f}")
+        with mock.patch.object(Networks, "__call__", blanked):
+            lines.append(
+                f"{group or 'nothing'} {fmean(fmean(follow(c, c.labelled(), 3)) for c in cases):.1f}"
+            )
     return f"J&F without {', '.join(lines)}"
 
 
@@ -235,7 +238,8 @@ def main() -> None:
         cases = []
         for fold in range(3) if given.fold is None else [given.fold]:
             clips = [
-                decode(s, truth.files(s.video_id, s.name), Path(scratch, s.name)) for s in sources[fold::3]
+                decode(s, truth.files(s.video_id, s.name), True, Path(scratch, s.name))
+                for s in sources[fold::3]
             ]
             parameters = fold_parameters(given.folds, given.method, fold)
             cases += [

@@ -1,48 +1,56 @@
+import sys
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from typer.testing import CliRunner
 
 import maskshed
-from clips import moving_objects, overlap
+from clips import moving_objects, overlap, save_mask, write_frames
 from maskshed.cli import build_app
 from maskshed.errors import UsageError
-from maskshed.fitting.learner import Learner, Module
-from maskshed.fitting.networks import from_onnx, input_planes, to_onnx, with_descriptor_cues
-from maskshed.fitting.samples import Samples
-from maskshed_stages.segmenter.cues import GROUPS
+from maskshed.fitting.learner import Learner
+from maskshed.fitting.networks import load, new_network, to_onnx
+from maskshed.fitting.samples import Sample
+from maskshed_stages.segmenter.layout import cue_names, layout, plane_count
 from maskshed_stages.segmenter.parameters import ROLES, Parameters, shipped
 
+VERSION_1 = Path(__file__).parents[1] / "stages/segmenter/version_1.zip"
 
-@pytest.mark.parametrize("kind", ["fast", "accurate"])
+
+def loaded(parameters, role, cues):
+    load(network := new_network(cues), cues, parameters.graphs[role], parameters.cues[role])
+    return network
+
+
+def some_cues(cues):
+    return np.random.default_rng(0).normal(0, 0.5, (plane_count(cues), 16, 24)).astype(np.float32)
+
+
 @pytest.mark.parametrize("role", ROLES)
-def test_the_fitted_network_equals_the_one_that_runs(role, kind):
-    weights, module = from_onnx(shipped(kind).graphs[role]), Module(role, kind)
-    written = Parameters(dict.fromkeys(ROLES, to_onnx(role, kind, weights)), {})
-    module.weights.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
-    cues = np.random.default_rng(0).normal(0, 0.5, (input_planes(role, kind), 16, 24)).astype(np.float32)
-    padding = 0 if role == "refine" else 16
-    padded = torch.nn.functional.pad(torch.from_numpy(cues)[None], (0, padding, 0, padding))
-    fitted = module(padded)[0, :, :16, :24].detach().numpy()
-    for parameters in (shipped(kind), written):
+def test_the_fitted_network_equals_the_one_that_runs(role):
+    network, cues = loaded(shipped(), role, names := shipped().cues[role]), some_cues(names)
+    graph = to_onnx(network, names)
+    assert sys.prefix.encode() not in graph
+    fitted = network(torch.from_numpy(cues)[None])[0].detach().numpy()
+    for parameters in (shipped(), replace(shipped(), graphs=dict.fromkeys(ROLES, graph))):
         np.testing.assert_allclose(parameters.run(role, cues), fitted, rtol=1e-3, atol=1e-3)
 
 
-def test_a_network_of_fast_gives_the_same_when_it_is_made_one_of_accurate():
-    widened = to_onnx("seed", "accurate", with_descriptor_cues(from_onnx(shipped().graphs["seed"])))
-    cues = (
-        np.random.default_rng(0).normal(0, 0.5, (input_planes("seed", "accurate"), 16, 16)).astype(np.float32)
-    )
-    expected = shipped().run("seed", np.delete(cues, GROUPS["descriptors"], axis=0))
-    found = Parameters(dict.fromkeys(ROLES, widened), {}).run("seed", cues)
-    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+def test_a_network_of_version_1_gives_the_same_masks_when_it_gets_further_cues():
+    first, cues = Parameters.read(VERSION_1), some_cues(names := cue_names("seed", "accurate"))
+    expected = first.run("seed", np.concatenate([cues[layout(names)[name]] for name in first.cues["seed"]]))
+    found = loaded(first, "seed", names)(torch.from_numpy(cues)[None])[0].detach().numpy()
+    np.testing.assert_allclose(found[0], expected[0], rtol=1e-3, atol=1e-3)
 
 
 def test_descent_learns_a_cue_that_gives_the_answer():
     torch.manual_seed(0)
-    truth = np.random.default_rng(0).random((32, 1, 20, 20)) < 0.5
-    learner = Learner("refine", "fast", None, 8, 1e6)
-    learner.add(Samples.of(np.repeat(2.0 * truth - 1, input_planes("refine", "fast"), 1), truth.repeat(4, 1)))
+    truths = np.random.default_rng(0).random((32, 1, 20, 20)) < 0.5
+    learner = Learner(new_network(["tiles"]), ("tiles",), 3, 1e6, seed=0)
+    learner.add(Sample.of(np.repeat(2.0 * truth - 1, 12, 0), truth.repeat(4, 0)) for truth in truths)
     first, _, last = (learner.descend(steps, 5e-3) for steps in (2, 80, 5))
     assert last < first / 4
 
@@ -94,6 +102,20 @@ def test_accurate_is_fitted_from_the_parameters_of_fast_and_each_method_takes_on
         maskshed.Tracker("keyframe", {"parameters": first})
     with pytest.raises(UsageError, match="add --method accurate"):
         fit(labelled, "other.zip", "--parameters", labelled / "mine.zip")
+
+
+def test_a_fit_from_version_1_draws_on_stills_and_on_foreground_masks(labelled, shared_ray):
+    clip = moving_objects(frames=12, objects=2, seed=7)
+    clip.write(labelled / "videos/lobby.mp4")
+    for number, truth in enumerate(clip.truth):
+        save_mask(labelled / f"foreground/lobby/{number:05d}.png", truth > 0)
+    write_frames(labelled / "stills/images", clip.frames[:2])
+    save_mask(labelled / "stills/masks/00001.png", clip.truth[1])
+    more = "--foreground", labelled / "foreground", "--stills", labelled / "stills", "--parameters", VERSION_1
+    fit(labelled, "mine.zip", *more, "--hold-out", "none")
+    mine = Parameters.read(labelled / "mine.zip")
+    assert (mine.about["fitted_on"], mine.about["stills"]) == (["clip0", "clip1", "clip2", "lobby"], 1)
+    assert mine.cues == shipped().cues
 
 
 def test_mistakes_are_refused_before_any_work(labelled):

@@ -1,194 +1,131 @@
 """Gradient descent on one network, over the samples of recent rollouts."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from maskshed.fitting.networks import input_planes, network
 from maskshed.fitting.optimiser import Optimiser
-from maskshed.fitting.samples import CUE_STEP, OPTIONAL_GROUPS, SIDES, Samples
-from maskshed_stages.core.records import Array
+from maskshed.fitting.samples import CUE_STEP, Sample
 from maskshed_stages.models import torch_device
-from maskshed_stages.segmenter.cues import GROUPS
-from maskshed_stages.segmenter.judge import EVERYWHERE
+from maskshed_stages.segmenter.layout import layout, plane_count
+from maskshed_stages.segmenter.prediction import EVERYWHERE, label_parts
 from maskshed_stages.segmenter.refine import HALO
 
-DROP_GROUP = 0.04
-"""How often a group of cues is blanked, so that the networks depend on none alone."""
-HEADS = ("unary", "edges", "quality", "quarters")
-
-
-class Module(torch.nn.Module):
-    """The PyTorch back end of `networks.Operations`. Layers are made when they are first used."""
-
-    def __init__(self, role: str, kind: str) -> None:
-        super().__init__()
-        self.role = role
-        self.weights = torch.nn.ParameterDict()
-        self._kernels: dict[tuple[bytes, torch.device], Tensor] = {}
-        self._extent: Tensor | None = None
-        self(torch.ones(1, input_planes(role, kind), 8, 8))
-
-    def forward(self, cues: Tensor) -> Tensor:
-        # Samples are padded to one size. Blanking the padding gives what the window alone would.
-        self._extent = None if self.role == "refine" else (cues[:, :1] != 0).to(cues.dtype)
-        return network(self.role, self, cues)
-
-    def _within(self, x: Tensor) -> Tensor:
-        if self._extent is None:
-            return x
-        step = self._extent.shape[-1] // x.shape[-1]
-        return x * self._extent[..., ::step, ::step]
-
-    def convolve(self, name: str, x: Tensor, planes: int, size: int = 3, stride: int = 1) -> Tensor:
-        if f"{name}_weight" not in self.weights:
-            gain = 0.1 if name in HEADS else 0.5 if name.startswith("same") else 1.2
-            weight = torch.randn(planes, x.shape[1], size, size) * gain / math.sqrt(x.shape[1] * size * size)
-            self.weights[f"{name}_weight"] = weight
-            self.weights[f"{name}_bias"] = torch.full((planes,), 0.2 if name == "edges" else 0.0)
-        weight, bias = self.weights[f"{name}_weight"], self.weights[f"{name}_bias"]
-        return self._within(functional.conv2d(x, weight, bias, stride, size // 2))
-
-    def fixed(self, x: Tensor, kernel: Array) -> Tensor:
-        key = kernel.tobytes(), x.device
-        if key not in self._kernels:
-            self._kernels[key] = torch.from_numpy(kernel).to(x.device)
-        return self._within(functional.conv2d(x, self._kernels[key], padding=kernel.shape[-1] // 2))
-
-    def call(self, operation: str, *inputs: Tensor) -> Tensor:
-        return torch.cat(inputs, 1) if operation == "Concat" else getattr(torch, operation.lower())(*inputs)
-
-    def enlarge(self, x: Tensor) -> Tensor:
-        return functional.interpolate(x, scale_factor=2.0)
+OPTIONAL_GROUPS = ("texture", "residual", "motion", "colour", "previous", "older", "anchor", "running")
+DROP_GROUP = 0.03
+"""How often such a group of cues is blanked, so that the networks depend on none alone."""
+TYPICAL_CELLS = 1100
+"""In a sample. A batch holds more small windows than large ones, so that all take about as long."""
+SHAPE_BATCH = 5
+"""A step is made of batches of this many typical samples, each of one shape, so that none is padded."""
 
 
 class Learner:
     def __init__(
-        self, role: str, kind: str, start: Mapping[str, Array] | None, batch: int, replay_bytes: float
+        self, network: nn.Module, cues: tuple[str, ...], batch: int, memory_bytes: float, seed: int
     ) -> None:
-        self._role, self._batch = role, batch
-        self._device = device = torch_device.device()
-        self._module = Module(role, kind)
-        if start:
-            self._module.weights.load_state_dict(
-                {name: torch.from_numpy(value) for name, value in start.items()}
-            )
-        self._module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._rate = torch.zeros((), device=device)
-        self._precision = torch_device.precision()
-        self._optimiser = Optimiser(self._module.parameters(), self._rate)
-        side, planes = SIDES[role], input_planes(role, kind)
-        capacity = max(int(replay_bytes) // (side * side * planes), 1)
-        self._cues = torch.empty((capacity, side, side, planes), dtype=torch.int8, device=device)
-        self._truth = torch.empty(
-            (capacity, 4 if role == "refine" else 1, side, side), dtype=torch.uint8, device=device
-        )
-        self._missed = torch.empty(capacity, device=device)
-        self._held, self._added = torch.zeros((), device=device), 0
-        self._groups = torch.zeros((len(OPTIONAL_GROUPS), planes), device=device)
-        for row, name in enumerate(OPTIONAL_GROUPS if role != "refine" else ()):
-            self._groups[row, GROUPS[name]] = 1
-        self._loss = torch.zeros((), device=device)
-        self._replay: Callable[[], None] | None = None
+        self._device, self._precision = torch_device.device(), torch_device.precision()
+        self.network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._is_field, self._batch, self._room = "tiles" not in cues, batch, memory_bytes
+        self._optimiser, self._random = Optimiser(network.parameters()), np.random.default_rng(seed)
+        self.samples: deque[Sample] = deque()
+        self._groups = np.zeros((len(OPTIONAL_GROUPS), plane_count(cues)), np.float32)
+        for row, name in enumerate(OPTIONAL_GROUPS):
+            self._groups[row, layout(cues).get(name, slice(0))] = 1
 
-    def add(self, samples: Samples) -> None:
-        """Keep samples, in place of the oldest."""
-        slots = (self._added + torch.arange(len(samples.cues), device=self._device))[
-            -len(self._cues) :
-        ] % len(self._cues)
-        cues, truth, missed = (
-            torch.tensor(part[-len(slots) :], device=self._device) for part in vars(samples).values()
-        )
-        self._cues[slots], self._truth[slots], self._missed[slots] = cues.permute(0, 2, 3, 1), truth, missed
-        self._added += len(samples.cues)
-        self._held.fill_(min(self._added, len(self._cues)))
-
-    @property
-    def has_samples(self) -> bool:
-        return self._added > 0
+    def add(self, samples: Iterable[Sample]) -> None:
+        """Keep samples, in place of the oldest. They are copied, as a view would pin Ray's memory."""
+        for sample in samples:
+            self.samples.append(Sample(sample.cues.copy(), sample.truth.copy(), sample.missed, sample.absent))
+            self._room -= sample.cues.nbytes
+        while self._room < 0 and len(self.samples) > 1:
+            self._room += self.samples.popleft().cues.nbytes
 
     def descend(self, steps: int, rate: float) -> float:
         """Returns the mean loss."""
-        self._rate.fill_(rate)
-        if self._replay is None:
-            self._replay = _recorded(self._step) if self._device.type == "cuda" else self._step
-        self._loss.zero_()
+        samples, by_shape, total = list(self.samples), defaultdict(list), 0.0
+        for sample in samples:
+            by_shape[sample.truth.shape].append(sample)
+        batches = max(round(self._batch / SHAPE_BATCH), 1) if self._is_field else 1
         for _ in range(steps):
-            self._replay()
-        return self._loss.item() / steps
+            self.network.zero_grad()
+            for first in self._random.integers(len(samples), size=batches):
+                alike = by_shape[samples[first].truth.shape]
+                count = math.ceil(self._batch * TYPICAL_CELLS / batches / max(alike[0].truth[0].size, 384))
+                loss = self._loss([alike[i] for i in self._random.integers(len(alike), size=count)]) / batches
+                loss.backward()
+                total += loss.item()
+            nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+            self._optimiser.step(rate)
+        return total / steps
 
-    def weights(self) -> dict[str, Array]:
-        return {
-            name: np.array(value.detach().cpu().numpy(), order="C")
-            for name, value in self._module.weights.items()
-        }
+    def _loss(self, batch: list[Sample]) -> Tensor:
+        def tensor(values: object) -> Tensor:
+            return torch.from_numpy(np.asarray(values)).to(self._device).float()
 
-    def _step(self) -> None:
-        device = self._device
-        chosen = (torch.rand(self._batch, device=device) * (self._held - 0.01)).long()
-        dropped = (
-            torch.rand(self._batch, len(self._groups), device=device) < DROP_GROUP
-        ).float() @ self._groups
-        scale = (CUE_STEP * (1 - dropped)).to(self._precision)
-        cues = self._cues[chosen].to(scale.dtype).mul_(scale[:, None, None]).permute(0, 3, 1, 2)
-        with torch.autocast(
-            device.type, torch.bfloat16, enabled=self._precision != torch.float32, cache_enabled=False
-        ):
-            output = self._module(cues).float()
-        truth = self._truth[chosen] / 255
-        if self._role == "refine":
+        dropped = (self._random.random((len(batch), len(self._groups))) < DROP_GROUP) @ self._groups
+        cues = tensor([sample.cues for sample in batch]).mul_(tensor(CUE_STEP * (1 - dropped))[:, None, None])
+        cues, truth = cues.permute(0, 3, 1, 2), tensor([sample.truth for sample in batch]) / 255
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._precision != torch.float32):
+            output = self.network(cues).float()
+        if not self._is_field:
             core = (..., slice(HALO, -HALO), slice(HALO, -HALO))
-            loss = functional.binary_cross_entropy_with_logits(output[core], truth[core])
-        else:
-            loss = field_loss(output, truth, (cues[:, :1] > 0).float(), self._missed[chosen])
-        self._module.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self._module.parameters(), 1.0)
-        self._optimiser.step()
-        self._loss += loss.detach()
+            return functional.binary_cross_entropy_with_logits(output[core], truth[core])
+        missed, absent = tensor([(sample.missed, sample.absent) for sample in batch]).T
+        return field_loss(output.contiguous(), truth[:, 0], (cues[:, 0] > 0).float(), missed, absent)
 
 
-def field_loss(output: Tensor, truth: Tensor, inside: Tensor, missed: Tensor) -> Tensor:
-    """Cross-entropy and soft overlap, each object counting alike, and the error of the confidence.
+def field_loss(output: Tensor, truth: Tensor, inside: Tensor, missed: Tensor, absent: Tensor) -> Tensor:
+    """Cross-entropy and soft overlap, each object counting alike, and the errors of `Prediction`'s chances.
 
     `missed` is the object's true area beyond the window.
     """
 
     def total(planes: Tensor) -> Tensor:
-        return (planes * inside).sum((1, 2, 3))
+        return (planes * inside).sum((1, 2))
 
-    logits, quality = output[:, :1], output[:, 1:]
+    logits, quality, absence, presence = output.unbind(1)
     belief = logits.sigmoid()
     # Thin parts have little area but much boundary.
     weight = 1 + 2 * (functional.avg_pool2d(truth, 5, 1, 2) - truth).abs()
     union = total(weight * torch.maximum(belief, truth))
-    entropy = total(weight * functional.binary_cross_entropy_with_logits(logits, truth, reduction="none"))
+    entropy = total(weight * _surprise(logits, truth))
     overlap_loss = total(weight * (belief - truth).abs()) / (union + 8)
     with torch.no_grad():
-        mask = belief * (belief > 0.3)
-        overlap = (total(torch.minimum(mask, truth)) + 0.3) / (
-            total(torch.maximum(mask, truth)) + missed + 0.3
-        )
+        mask = belief * (belief > 0.3) * inside
+        overlap = total(torch.minimum(mask, truth)) / (total(torch.maximum(mask, truth)) + missed + 0.3)
         pooling = belief.square() + EVERYWHERE
-    confidence = total(pooling * quality) / total(pooling)
-    doubt = functional.binary_cross_entropy_with_logits(confidence, overlap, reduction="none")
+    doubt = _surprise(total(pooling * quality) / total(pooling), overlap) * (total(mask) > 0)
+    doubt = doubt + 0.4 * _surprise(total(pooling * absence) / total(pooling), absent)
     # The logarithm keeps hopeless samples, such as a wrong object, from drowning the rest.
-    return (0.7 * torch.log1p(entropy / (union.detach() + 40)) + overlap_loss + 0.2 * doubt).mean()
+    field = 0.7 * torch.log1p(entropy / (union.detach() + 40)) + overlap_loss
+    return (field + 0.25 * doubt).mean() + 0.3 * _presence_loss(presence, mask, pooling, truth)
 
 
-def _recorded(step: Callable[[], None]) -> Callable[[], None]:
-    """A step as a CUDA graph, as launching such small kernels would take most of the time."""
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        for _ in range(3):
-            step()
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-    return graph.replay
+def _presence_loss(presence: Tensor, mask: Tensor, pooling: Tensor, truth: Tensor) -> Tensor:
+    """Each part of a mask is to say whether it lies on the object. A speck counts less than a body."""
+    parts, owners = np.zeros(mask.shape, np.int64), [0]
+    for index, belief in enumerate(mask.cpu().numpy()):
+        count, own = label_parts(belief)
+        parts[index] = np.where(own > 0, own + len(owners) - 1, 0)
+        owners += [index] * (count - 1)
+    flat, owner = (
+        torch.from_numpy(parts).to(mask.device).ravel(),
+        torch.tensor(owners[1:], dtype=torch.long, device=mask.device),
+    )
+
+    def sums(planes: Tensor) -> Tensor:
+        return planes.new_zeros(len(owners)).index_add(0, flat, planes.ravel())[1:]
+
+    right = ((sums(mask * truth) / sums(mask) - 0.1) / 0.3).clamp(0, 1)
+    weight = (sums(mask) / mask.sum((1, 2))[owner]).sqrt().clamp(0.2) * (sums(mask) / 3).clamp(0.3, 1)
+    return (weight * _surprise(sums(pooling * presence) / sums(pooling), right)).sum() / len(mask)
+
+
+def _surprise(logits: Tensor, truth: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")

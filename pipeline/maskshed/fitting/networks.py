@@ -1,123 +1,158 @@
-"""The shape of the networks, written once for two back ends: PyTorch to fit them, and ONNX to ship them.
+"""The networks as PyTorch modules, and their way to and from the ONNX graphs of a parameters file.
 
 Widths are multiples of 16, as OpenCV takes no less time for those in between.
 """
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+import logging
+import math
+import warnings
+from collections.abc import Sequence
+from functools import cache
 
-import numpy as np
 import onnx
+import torch
 from onnx import numpy_helper
+from torch import Tensor, nn
+from torch.nn.functional import conv2d, interpolate, relu
 
-from maskshed_stages.core.records import Array
-from maskshed_stages.models.onnx_graph import INPUT, Graph
-from maskshed_stages.segmenter.cues import CUES
-from maskshed_stages.segmenter.hints import HINT_CUES
-from maskshed_stages.segmenter.refine import TILE_CUES
+from maskshed_stages.features.window import STRIDE
+from maskshed_stages.segmenter.layout import layout, plane_count
 
 SWEEPS = 2
 
-Planes = Any
+
+def _layer(
+    inputs: int, outputs: int, size: int = 3, stride: int = 1, gain: float = 1.2, bias: float = 0
+) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, size, stride, size // 2)
+    assert layer.bias is not None
+    nn.init.normal_(layer.weight, std=gain / math.sqrt(inputs * size * size))
+    nn.init.constant_(layer.bias, bias)
+    return layer
 
 
-class Operations(Protocol):
-    def convolve(self, name: str, x: Planes, planes: int, size: int = 3, stride: int = 1) -> Planes:
-        """A fitted convolution."""
-
-    def fixed(self, x: Planes, kernel: Array) -> Planes:
-        """A convolution by a given kernel."""
-
-    def call(self, operation: str, *inputs: Planes) -> Planes:
-        """Relu, Tanh, Add, Mul, or Concat along the planes."""
-
-    def enlarge(self, x: Planes) -> Planes:
-        """Enlarge twice, by repeating values."""
+def _enlarged(x: Tensor, factor: float = 2.0) -> Tensor:
+    return interpolate(x, scale_factor=factor)
 
 
-def input_planes(role: str, kind: str) -> int:
-    return TILE_CUES if role == "refine" else CUES[kind] + HINT_CUES * (role == "seed")
+class FieldNetwork(nn.Module):
+    """Potentials by a small U-Net, then mean field.
 
-
-def network(role: str, ops: Operations, x: Planes) -> Planes:
-    return _boundary(ops, x) if role == "refine" else _field(ops, x)
-
-
-def _layer(ops: Operations, name: str, x: Planes, planes: int, size: int = 3, stride: int = 1) -> Planes:
-    return ops.call("Relu", ops.convolve(name, x, planes, size, stride))
-
-
-def _field(ops: Operations, cues: Planes) -> Planes:
-    """Potentials by a small U-Net, then mean field. Gives log odds, and a plane for the confidence."""
-    x = _layer(ops, "mix2", _layer(ops, "mix1", cues, 48, 1), 32, 1)
-    levels = []
-    for level, planes in enumerate((32, 32, 48, 48)):
-        if level:
-            x = _layer(ops, f"down{level}", x, planes, stride=2)
-        x = ops.call("Relu", ops.call("Add", ops.convolve(f"same{level}", x, planes), x))
-        levels.append(x)
-    x = _layer(ops, "wide", x, 48)
-    for level, planes in ((2, 32), (1, 32), (0, 16)):
-        x = _layer(ops, f"up{level}", ops.call("Add", ops.enlarge(x), levels[level]), planes)
-    edges = _layer(ops, "edges", x, 2, 1)
-    logits = _mean_field(ops, ops.convolve("unary", x, 1, 1), edges)
-    return ops.call("Concat", logits, ops.convolve("quality", x, 1, 1))
-
-
-def _mean_field(ops: Operations, unary: Planes, edges: Planes) -> Planes:
-    """Parallel sweeps for two labels. `edges` are the Potts weights to the right and down.
-
-    The fields are half log odds, so that their tanh is the mean of a label that is -1 or 1.
+    It gives the planes that `Prediction.of` reads: log odds, quality, absence and presence.
     """
-    ahead, behind = np.zeros((4, 1, 3, 3), np.float32), np.zeros((1, 4, 3, 3), np.float32)
-    ahead[0, 0, 1, 2] = ahead[1, 0, 2, 1] = ahead[2:, 0, 1, 1] = 1
-    behind[0, :2, 1, 1] = behind[0, 2, 1, 0] = behind[0, 3, 0, 1] = 0.5
-    weights, field = ops.call("Concat", edges, edges), unary
-    for _ in range(SWEEPS):
-        messages = ops.call("Mul", ops.fixed(ops.call("Tanh", field), ahead), weights)
-        field = ops.call("Add", ops.fixed(messages, behind), unary)
-    return ops.call("Add", field, field)
+
+    ahead: Tensor
+    behind: Tensor
+
+    def __init__(self, planes: int) -> None:
+        super().__init__()
+        self.mix1, self.mix2 = _layer(planes, 48, 1), _layer(48, 32, 1)
+        self.same0, self.same1, self.same2, self.same3 = (_layer(n, n, gain=0.5) for n in (32, 32, 48, 48))
+        self.down1, self.down2, self.down3 = (
+            _layer(a, b, stride=2) for a, b in ((32, 32), (32, 48), (48, 48))
+        )
+        self.wide = _layer(48, 48)
+        self.up2, self.up1, self.up0 = _layer(48, 32), _layer(32, 32), _layer(32, 16)
+        self.unary, self.edges = _layer(16, 1, 1, gain=0.1), _layer(16, 2, 1, gain=0.1, bias=0.2)
+        self.quality, self.doubts = _layer(16, 1, 1, gain=0.1), _layer(16, 2, 1, gain=0.1, bias=1)
+        self.context, self.context_doubts = _layer(48, 32), _layer(32, 3, 1, gain=0.05)
+        ahead, behind = torch.zeros(4, 1, 3, 3), torch.zeros(1, 4, 3, 3)
+        ahead[0, 0, 1, 2] = ahead[1, 0, 2, 1] = ahead[2:, 0, 1, 1] = 1
+        behind[0, :2, 1, 1] = behind[0, 2, 1, 0] = behind[0, 3, 0, 1] = 0.5
+        self.register_buffer("ahead", ahead, persistent=False)
+        self.register_buffer("behind", behind, persistent=False)
+
+    def forward(self, cues: Tensor) -> Tensor:
+        x = relu(self.mix2(relu(self.mix1(cues))))
+        levels = [relu(self.same0(x) + x)]
+        for down, same in (self.down1, self.same1), (self.down2, self.same2), (self.down3, self.same3):
+            x = relu(down(levels[-1]))
+            levels.append(relu(same(x) + x))
+        coarse = _enlarged(relu(self.wide(levels[3]))) + levels[2]
+        x = relu(self.up1(_enlarged(relu(self.up2(coarse))) + levels[1]))
+        x = relu(self.up0(_enlarged(x) + levels[0]))
+        context = _enlarged(self.context_doubts(relu(self.context(coarse))), 4.0)
+        doubts = torch.cat([self.quality(x), self.doubts(x)], 1) + context
+        return torch.cat([self._mean_field(self.unary(x), relu(self.edges(x))), doubts], 1)
+
+    def _mean_field(self, unary: Tensor, edges: Tensor) -> Tensor:
+        """Parallel sweeps for two labels. `edges` are the Potts weights to the right and down.
+
+        The fields are half log odds, so that their tanh is the mean of a label that is -1 or 1.
+        """
+        weights, field = torch.cat([edges, edges], 1), unary
+        for _ in range(SWEEPS):
+            field = (
+                conv2d(conv2d(field.tanh(), self.ahead, padding=1) * weights, self.behind, padding=1) + unary
+            )
+        return field + field
 
 
-def _boundary(ops: Operations, cues: Planes) -> Planes:
+class BoundaryNetwork(nn.Module):
     """Log odds for the four quarters of each pixel."""
-    near = _layer(ops, "mix", cues, 16, 1)
-    wide = _layer(ops, "same", _layer(ops, "down", near, 16, stride=2), 16)
-    both = ops.call("Add", ops.enlarge(wide), near)
-    return ops.convolve("quarters", _layer(ops, "join", both, 16), 4, 1)
+
+    def __init__(self, planes: int) -> None:
+        super().__init__()
+        self.mix, self.down, self.same = (
+            _layer(planes, 16, 1),
+            _layer(16, 16, stride=2),
+            _layer(16, 16, gain=0.5),
+        )
+        self.join, self.quarters = _layer(16, 16), _layer(16, 4, 1, gain=0.1)
+
+    def forward(self, cues: Tensor) -> Tensor:
+        near = relu(self.mix(cues))
+        return self.quarters(relu(self.join(_enlarged(relu(self.same(relu(self.down(near))))) + near)))
 
 
-class _Onnx(Graph):
-    def convolve(self, name: str, x: str, planes: int, size: int = 3, stride: int = 1) -> str:
-        return self.convolution(x, f"{name}_weight", f"{name}_bias", size=size, stride=stride)
-
-    def fixed(self, x: str, kernel: Array) -> str:
-        return self.convolution(x, kernel, size=kernel.shape[-1])
-
-    def call(self, operation: str, *inputs: str) -> str:
-        return self.node(operation, *inputs, axis=1 if operation == "Concat" else None)
-
-    def enlarge(self, x: str) -> str:
-        nearest = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
-        return self.node("Resize", x, "", np.array([1, 1, 2, 2], np.float32), **nearest)
+def new_network(cues: Sequence[str]) -> nn.Module:
+    return (BoundaryNetwork if "tiles" in cues else FieldNetwork)(plane_count(cues))
 
 
-def to_onnx(role: str, kind: str, weights: Mapping[str, Array]) -> bytes:
-    graph = _Onnx(weights)
-    return graph.to_bytes(input_planes(role, kind), [network(role, graph, INPUT)])
-
-
-def from_onnx(graph: bytes) -> dict[str, Array]:
+def load(network: nn.Module, cues: tuple[str, ...], graph: bytes, graph_cues: tuple[str, ...]) -> None:
+    """Take the layers that a graph has. Cues that it did not take start with no weight."""
     constants = onnx.load_from_string(graph).graph.initializer
-    return {
-        c.name: numpy_helper.to_array(c).copy() for c in constants if c.name.endswith(("_weight", "_bias"))
+    # Files of version 1 have `mix1_weight` for `mix1.weight`.
+    found = {c.name.replace("_weight", ".weight").replace("_bias", ".bias"): c for c in constants}
+    weights = {
+        name: torch.tensor(numpy_helper.to_array(found[name]))
+        for name in network.state_dict()
+        if name in found
     }
+    if (first := weights.get("mix1.weight")) is not None:
+        weights["mix1.weight"] = torch.zeros(len(first), plane_count(cues), 1, 1)
+        for name, planes in layout(graph_cues).items():
+            weights["mix1.weight"][:, layout(cues)[name]] = first[:, planes]
+    network.load_state_dict(weights, strict=False)
 
 
-def with_descriptor_cues(weights: Mapping[str, Array]) -> dict[str, Array]:
-    """A network of `fast` as one of `accurate` that takes no notice of the further cues yet."""
-    gap = [CUES["fast"]] * (CUES["accurate"] - CUES["fast"])
-    return {
-        name: np.insert(value, gap, 0, 1) if name == "mix1_weight" else value
-        for name, value in weights.items()
-    }
+def to_onnx(network: nn.Module, cues: tuple[str, ...]) -> bytes:
+    """An export takes seconds, so each shape of network is exported once, and then given the weights."""
+    model, weights = onnx.load_from_string(_exported(cues)), network.state_dict()
+    for constant in model.graph.initializer:
+        if constant.name in weights:
+            constant.CopyFrom(
+                numpy_helper.from_array(weights.pop(constant.name).cpu().numpy(), constant.name)
+            )
+    assert not weights, f"the export has lost {list(weights)}"
+    return model.SerializeToString()
+
+
+@cache
+def _exported(cues: tuple[str, ...]) -> bytes:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with torch.random.fork_rng([]), warnings.catch_warnings(action="ignore"):
+        network = new_network(cues).eval()
+        for parameter in network.parameters():  # The exporter would merge equal constants, and drop zeros.
+            nn.init.normal_(parameter)
+        step = 2 if "tiles" in cues else STRIDE
+        sides = {2: step * torch.export.Dim("rows", min=2), 3: step * torch.export.Dim("columns", min=2)}
+        example = torch.zeros(1, plane_count(cues), 32, 48)
+        program = torch.onnx.export(network, (example,), dynamic_shapes=(sides,), verbose=False)
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    graph.ClearField("value_info")
+    for part in (graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
+        part.ClearField("metadata_props")  # They hold the paths of the machine that fits.
+    return model.SerializeToString()

@@ -16,7 +16,7 @@ def score(method: str, settings: Mapping[str, Any], clip: Footage) -> list[float
     scores: dict[int, list[float]] = {}
     frames, labels = clip.arrays()
     for frame, truth in zip(frames[:-1], labels, strict=False):
-        new = [object_id for object_id in clip.ids if object_id not in scores and (truth == object_id).any()]
+        new = [b.label for b in clip.bodies if b.label not in scores and (truth == b.label).any()]
         found = tracker.step(frame, np.where(np.isin(truth, new), truth, 0) if new else None)
         for object_id, own in scores.items():
             pair = found == object_id, truth == object_id

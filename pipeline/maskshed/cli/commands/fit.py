@@ -13,6 +13,13 @@ def command(
     inputs: Annotated[list[str], typer.Argument(help="Videos, folders of frames, or trees of either.")],
     truth: Annotated[str, typer.Option(metavar="FOLDER", help="True masks, as VIDEO/00000.png.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="PARAMETERS", help="The file to write.")],
+    foreground: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="The same with no ids, for fixed cameras' clips.")
+    ] = None,
+    stills: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Photographs, as images/NAME.jpg and masks/NAME.png."),
+    ] = None,
     method: Annotated[
         Literal["fast", "accurate"], typer.Option(help="keyframe takes the parameters of accurate.")
     ] = "fast",
@@ -33,20 +40,27 @@ def command(
     scenes: Annotated[int, typer.Option(min=1, help="Scenes rolled out in a round.")] = 24,
     steps: Annotated[int, typer.Option(min=1, help="Steps of descent in a round.")] = 60,
     batch: Annotated[int, typer.Option(min=1, help="Samples in a step.")] = 16,
-    memory_gb: Annotated[float, typer.Option(min=0.01, help="For samples; on the GPU if there is one.")] = 2,
+    rate: Annotated[float | None, typer.Option(min=0, help="The highest rate of descent.")] = None,
+    memory_gb: Annotated[float, typer.Option(min=0.01, help="For the most recent samples.")] = 2,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     cpus: Annotated[int | None, typer.Option(min=1, help="For rollouts. All, by default.")] = None,
 ) -> None:
     """Fit the parameters of a method to your own labelled clips, for `segment --parameters`."""
     with usage_errors():
-        require_extra("fitting", "fit", "torch", "onnx")
-    from maskshed.fitting.fit import Schedule, Start, fit
+        require_extra("fitting", "fit", "torch", "onnx", "onnxscript")
+    from maskshed.fitting.fit import Data, Schedule, Start, fit
 
-    schedule = Schedule(rounds, scenes, steps, batch, memory_gb, seed, from_scratch)
+    schedule = Schedule(rounds, scenes, steps, batch, memory_gb, seed, from_scratch, rate)
     fold = None if hold_out == "none" else int(hold_out)
     start = Start(method, parameters, weights)
     outcome = fit(
-        inputs, truth, output, start, schedule, fold, cpus, lambda line: print(line, file=sys.stderr)
+        Data(inputs, truth, foreground, stills),
+        output,
+        start,
+        schedule,
+        fold,
+        cpus,
+        lambda line: print(line, file=sys.stderr),
     )
     print(f"Wrote {output}")
     if outcome.held_out:
