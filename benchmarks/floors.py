@@ -10,15 +10,9 @@ from collections import deque
 from pathlib import Path
 
 
-def ray() -> None:
-    """Start and shut down, on loopback."""
-    import ray
-
-    from maskshed.cluster.start import confined
-
-    with confined():
-        ray.init(address="local", include_dashboard=False, num_cpus=2, resources={"TPU": 0}, logging_level=40)
-        ray.shutdown()
+def imports() -> None:
+    """Those of the libraries that segmenting a video needs."""
+    import av, cv2, numba, numpy, pyarrow.parquet  # noqa: E401, F401, I001
 
 
 def decode(video: str, output: str = "", *options: str) -> None:

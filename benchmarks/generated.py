@@ -122,7 +122,7 @@ class Clip:
                     rows = rows.set_column(rows.schema.get_field_index(name), name, [values])
                 record = VideoRecord(video_id, str(self.video), "done", **size, settings="{}")
                 shot = Shot(0, 0, self.frames - 1, 0, self.frames / FPS)
-                writer.add(writer.work(video_id).seal(record, [shot], None, [rows]))
+                writer.add(writer.work(video_id).commit(record, [shot], None, [rows]))
 
     @property
     def _cycle(self) -> "Clip":

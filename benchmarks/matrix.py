@@ -152,15 +152,13 @@ class Matrix:
             _compare(name, f"{clip.frames * clip.objects * clip.copies:,} rows", ours, floor)
 
     def startup(self) -> None:
-        """A 2-second clip, from command to exit."""
+        """A 2-second clip, from command to exit. It needs no Ray, and may cost 5 times the floor."""
         self._warm_up("fast")
         video, mask, store = str(self._clip.video), str(self._clip.mask(0)), str(self._output())
         job = ["-m", "maskshed", "segment", video, "--mask", mask, "-o", store]
         if self._given.api:
             job = ["-c", f"import maskshed; maskshed.segment({video!r}, {store!r}, mask={mask!r})"]
-        _compare(
-            "2-seconds", "50 frames", *(run_python(words, CPUS, True) for words in (job, [FLOORS, "ray"]))
-        )
+        _compare("2-seconds", "50 frames", *(run_alone(words) for words in (job, [FLOORS, "imports"])))
 
     def tracker(self) -> None:
         for objects in 1, 5, 20:

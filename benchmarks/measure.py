@@ -21,14 +21,14 @@ _RUN = """
 import json, sys, time
 import maskshed, psutil
 from maskshed.cluster.start import connect
-options, tallies = json.loads(sys.argv[1]), []
+options, seen = json.loads(sys.argv[1]), []
 segment = maskshed.segment
 with connect(options["cpus"]):
     began = time.process_time()
-    segment(**options, on_progress=tallies.append)
+    segment(**options, on_progress=seen.append)
     driver_s = time.process_time() - began
-assert not tallies[-1].videos["failed"]
-print(json.dumps({"stages_s": tallies[-1].clock, "frames": tallies[-1].frames_done, "driver_s": driver_s}))
+assert not seen[-1].videos["failed"]
+print(json.dumps({"stages_s": seen[-1].clock, "frames": seen[-1].frames_done, "driver_s": driver_s}))
 """
 # A child's peak memory starts at its parent's, so a small process stands between.
 _ACCOUNT = """

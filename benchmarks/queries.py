@@ -49,11 +49,11 @@ def write_store(folder: Path, videos: int, frames: int) -> None:
                 rows = rows.set_column(rows.schema.get_field_index(column), column, [values])
             record = VideoRecord(video_id, video_id, "done", frames=frames, width=WIDTH, height=HEIGHT)
             writer.add(
-                writer.work(video_id).seal(record, [Shot(0, 0, frames - 1, 0, frames / FPS)], None, [rows])
+                writer.work(video_id).commit(record, [Shot(0, 0, frames - 1, 0, frames / FPS)], None, [rows])
             )
-        sealing_s = time.thread_time() - workers_start
-    driver_s = time.process_time() - start - sealing_s
-    print(f"CPU ms a video: worker {1e3 * sealing_s / videos:.2f}, driver {1e3 * driver_s / videos:.2f}")
+        committing_s = time.thread_time() - workers_start
+    driver_s = time.process_time() - start - committing_s
+    print(f"CPU ms a video: worker {1e3 * committing_s / videos:.2f}, driver {1e3 * driver_s / videos:.2f}")
 
 
 def name(number: int) -> str:

@@ -40,7 +40,7 @@ def shared_ray():
 
 @pytest.fixture
 def without_ray():
-    """`maskshed.segment` carries out its orders in this process, one after another."""
+    """`maskshed.segment` works in this process, however many and long the videos are."""
     from runs import local_orders
 
     with local_orders():

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from unittest import mock
 
 import numpy as np
@@ -11,35 +11,22 @@ import psutil
 
 import maskshed
 from clips import moving_objects
-from maskshed.errors import VideoError
-from maskshed.run.orders import Outcome
-from maskshed.run.runner import run_here
+from maskshed.run.in_process import InProcessExecutor
 
 SIZE = 96, 64
 
 
-class LocalDriver:
-    """Takes the place of the Ray driver."""
-
-    def __init__(self, job, paths, schedule, cpus):
-        self.job, self.schedule = job, schedule
-
-    def run(self, on_tick):
-        while ticket := self.schedule.take():
-            try:
-                for report in ticket.order.run(self.job, run_here):
-                    heed = self.schedule.completed if isinstance(report, Outcome) else self.schedule.advanced
-                    heed(ticket, report)
-                    on_tick()
-            except VideoError as error:
-                self.schedule.failed(ticket, str(error))
-
-
 @contextmanager
 def local_orders():
-    """No process dies here, so waiting for the disk would only take time."""
-    local = {"Driver": LocalDriver, "connect": lambda *_: nullcontext()}
-    with mock.patch.multiple("maskshed.api.segmenting", **local), mock.patch("os.fsync"):
+    """`segment` does all its work in this process, and reports progress after each step.
+
+    No process dies here, so waiting for the disk would only take time.
+    """
+
+    def executors(job, schedule, store, *_):
+        return [InProcessExecutor(store, tick_s=0)]
+
+    with mock.patch("maskshed.api.segmenting._executors", executors), mock.patch("os.fsync"):
         yield
 
 

@@ -21,7 +21,7 @@ def squares(frames=4, step=2):
     return labels
 
 
-def seal(
+def commit(
     writer, video_id, labels, *, cuts=(), names=None, confidence=None, times=None, prompts=None, **record
 ):
     """Each object has a row on each frame of its shot. Without `discovered`, the first is prompted."""
@@ -48,7 +48,7 @@ def seal(
         tables.append(rows.table())
     defaults = {"source": f"/videos/{video_id}", "status": "done", "method": "fast", "settings": "{}"}
     video = VideoRecord(video_id, frames=frames, width=width, height=height, fps=FPS, **defaults | record)
-    return writer.work(video_id).seal(video, shots, prompts, tables)
+    return writer.work(video_id).commit(video, shots, prompts, tables)
 
 
 def write_store(location, videos, **options):
@@ -56,7 +56,7 @@ def write_store(location, videos, **options):
     with StoreWriter(location) as writer:
         for video_id, labels in videos.items():
             if isinstance(labels, str):
-                writer.add(writer.work(video_id).seal(VideoRecord(video_id, video_id, "failed", labels)))
+                writer.add(writer.work(video_id).commit(VideoRecord(video_id, video_id, "failed", labels)))
             else:
-                writer.add(seal(writer, video_id, labels, **options))
+                writer.add(commit(writer, video_id, labels, **options))
     return location

@@ -13,7 +13,7 @@ def test_the_cup_passes_behind_the_cat():
     assert areas.min() < areas[0] / 2 < 0.9 * areas[-1]
 
 
-def test_the_demo_scores_well_and_can_be_run_again(tmp_path, without_ray):
+def test_the_demo_scores_well_and_can_be_run_again(tmp_path, shared_ray):
     for _ in range(2):
         result = CliRunner().invoke(build_app(), ["demo", "-o", str(tmp_path)], catch_exceptions=False)
         assert float(re.search(r"J&F ([\d.]+)", result.stdout)[1]) > 75

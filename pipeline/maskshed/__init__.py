@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from maskshed.api.evaluation import evaluate
+    from maskshed.api.reader import Store as open
     from maskshed.api.segmenting import segment
     from maskshed.api.tracker import Tracker
     from maskshed.exports import export
-    from maskshed.store.reader import Store as open
 
 __all__ = ["Tracker", "evaluate", "export", "open", "segment"]
 
@@ -17,7 +17,7 @@ _HOMES = {
     "Tracker": "maskshed.api.tracker:Tracker",
     "evaluate": "maskshed.api.evaluation:evaluate",
     "export": "maskshed.exports:export",
-    "open": "maskshed.store.reader:Store",
+    "open": "maskshed.api.reader:Store",
     "segment": "maskshed.api.segmenting:segment",
 }
 

@@ -8,15 +8,16 @@ import cv2
 import numpy as np
 from skimage import data
 
-import maskshed
 from maskshed.api.evaluation.masks import Evaluation, evaluate_masks
+from maskshed.api.reader import Store
+from maskshed.api.segmenting import segment
+from maskshed.cluster.start import connect
 from maskshed.errors import MaskshedError
 from maskshed.exports import export
 from maskshed.exports.movie import H264, Timeline, open_movie
 from maskshed.exports.output import drafting, output_folder
 from maskshed.prompts.masks import save_labels
 from maskshed.store.guard import Guard
-from maskshed.store.reader import Store
 from maskshed_stages.core.records import Array
 
 FPS = 24
@@ -83,8 +84,8 @@ def run_demo(output: str | os.PathLike[str]) -> Demo:
         with drafting(folder, Guard()) as drafts:
             (folder / _MARKER).touch()
             write_clip(compose_clip(), drafts.folder)
-    maskshed.segment(folder / "clip.mp4", folder / "store", mask=folder / "prompt.png", overwrite=True)
-    store = Store(folder / "store")
+    with connect():  # So short a clip would not need Ray, but the demo shows that it works here.
+        store = segment(folder / "clip.mp4", folder / "store", mask=folder / "prompt.png", overwrite=True)
     for cause in export(store, folder / "overlay", "overlay", overwrite=True).failures.values():
         raise MaskshedError(cause)
     return Demo(store, evaluate_masks(store, folder / "truth"), folder / "overlay/clip.mp4")

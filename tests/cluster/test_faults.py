@@ -151,7 +151,7 @@ def test_shots_run_on_different_actors_at_once(shared_ray, tmp_path):
     prompts = clip.write_masks(tmp_path / "prompts/clip", [0, 10, 110]).parent
     with ThreadPoolExecutor(1) as thread:
         both = thread.submit(wait_for, lambda: len(descendants(title="ray::FilterActor")) == 2, 60)
-        store = maskshed.segment(video, tmp_path / "store", prompts=prompts, tuning=Tuning(stretch_frames=50))
+        store = maskshed.segment(video, tmp_path / "store", prompts=prompts, tuning=Tuning(range_frames=50))
         both.result()
     assert store.masks()["shot"].to_pylist() == [0] * 10 + [1] * 100 + [2] * 100
 
@@ -185,6 +185,6 @@ def test_a_run_that_is_interrupted_and_then_killed_leaves_nothing_and_goes_on(sh
         wait_for(
             lambda processes=processes: not any(map(is_alive, processes)), 10 if sign == signal.SIGKILL else 1
         )
-    tallies = []
-    maskshed.segment(long[0], store, prompts=long[1], on_progress=tallies.append)
-    assert contents(store) == long[2] and tallies[-1].frames_done < 290
+    seen = []
+    maskshed.segment(long[0], store, prompts=long[1], on_progress=seen.append)
+    assert contents(store) == long[2] and seen[-1].frames_done < 290

@@ -23,12 +23,12 @@ def test_a_run_from_and_to_s3_gives_the_local_rows_and_keeps_no_credentials(shar
     maskshed.segment(tmp_path / "videos", tmp_path / "store", prompts=tmp_path / "prompts")
 
     videos, store, prompts = (s3.url(key, f"KEY:{SECRET}@") for key in ("videos", "store", "prompts"))
-    tuning, tallies = Tuning(chunk_frames=8, stretch_frames=10, checkpoint_s=0), []
+    tuning, seen = Tuning(chunk_frames=8, range_frames=10, checkpoint_s=0), []
     with caplog.at_level(logging.DEBUG, "maskshed"):
         for _ in range(2):
-            maskshed.segment(videos, store, prompts=prompts, tuning=tuning, on_progress=tallies.append)
+            maskshed.segment(videos, store, prompts=prompts, tuning=tuning, on_progress=seen.append)
     assert contents(store) == contents(tmp_path / "store")
-    assert tallies[-1].videos == {"unchanged": 1, "failed": 1}
+    assert seen[-1].videos == {"unchanged": 1, "failed": 1}
     assert "broken.mp4" in caplog.text and SECRET not in caplog.text
     assert SECRET not in str(maskshed.open(store).videos().to_pylist())
     for entry in s3.filesystem.get_file_info(FileSelector(f"{s3.name}/store", recursive=True)):

@@ -70,7 +70,7 @@ first_is_in, second_is_in = threading.Event(), threading.Event()
 
 def segment(store, on_progress):
     options = {"mask": f"{sys.argv[1]}/mask.png", "method": "region-crf", "on_progress": on_progress}
-    maskshed.segment(f"{sys.argv[1]}/clip.mp4", f"{sys.argv[1]}/{store}", cpus=1, **options)
+    maskshed.segment(f"{sys.argv[1]}/clips", f"{sys.argv[1]}/{store}", cpus=1, **options)
 
 # The thread that started Ray ends while the other call is still at work.
 first = threading.Thread(target=segment, args=("first", lambda _: (first_is_in.set(), second_is_in.wait(60))))
@@ -86,13 +86,13 @@ assert not refused and not ray.is_initialized()
 
 def test_overlapping_calls_share_one_ray_and_none_starts_a_default_one(tmp_path):
     clip = moving_objects(4, SIZE)
-    clip.write(tmp_path / "clip.mp4")
+    clip.write(tmp_path / "clips/a.mp4"), clip.write(tmp_path / "clips/b.mp4")
     save_mask(tmp_path / "mask.png", clip.truth[0])
     environment = os.environ | {name: value for name, value in ENVIRONMENT.items() if "AUTH" not in name}
     run = launch(tmp_path, code=GUARDED + OVERLAPPING, env=environment)
     errors = run.communicate()[1]
     assert run.returncode == 0 and "Traceback" not in errors, errors
-    assert len(contents(tmp_path / "first")[0]) == 4
+    assert len(contents(tmp_path / "first")[0]) == 8
     assert contents(tmp_path / "first") == contents(tmp_path / "second")
 
 
@@ -133,16 +133,8 @@ maskshed.cli.main()
 def test_too_little_address_space_gets_one_line_and_the_amount_that_it_names_will_do(tmp_path):
     clip = moving_objects(4, SIZE)
     mask = save_mask(tmp_path / "mask.png", clip.truth[0])
-    arguments = (
-        "segment",
-        clip.write(tmp_path / "a.mp4"),
-        "--mask",
-        mask,
-        "-o",
-        tmp_path / "store",
-        "--cpus",
-        1,
-    )
+    videos = [clip.write(tmp_path / name) for name in ("a.mp4", "b.mp4")]
+    arguments = "segment", *videos, "--mask", mask, "-o", tmp_path / "store", "--cpus", 1
     run = launch(*arguments, code=CAPPED % (3 * 10**9))
     errors = run.communicate()[1]
     assert run.returncode == 1 and "allow 6 GB" in errors and errors.count("\n") == 1

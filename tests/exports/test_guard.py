@@ -10,7 +10,6 @@ from clips import moving_objects, numbered_frames, save_mask, write_frames, writ
 from maskshed.cli import build_app
 from maskshed.errors import UsageError
 from maskshed.report import write_report
-from maskshed.store.guard import Guard, remember_inputs
 from maskshed.video.fingerprints import fingerprint
 from maskshed.video.sources import find_sources
 from stores import squares, write_store
@@ -68,9 +67,7 @@ def test_prompts_are_spared_and_an_export_of_them_is_not(tmp_path, without_ray):
     clip.write("in/a.mp4")
     clip.write_masks("first/a", [1])
     maskshed.segment("in", "store", prompts="first", method="region-crf")
-    refused(
-        "export store --format davis -o first --overwrite", r"00001\.png (is a prompt|would be)", tmp_path
-    )
+    refused("export store --format davis -o first --overwrite", r"00001\.png was given as input", tmp_path)
     maskshed.export("store", "out", "davis")
     maskshed.export("store", "out", "davis", where="object_id = 1", overwrite=True)
     assert np.array_equal(Image.open("out/a/00001.png"), clip.truth[1] == 1)
@@ -78,13 +75,29 @@ def test_prompts_are_spared_and_an_export_of_them_is_not(tmp_path, without_ray):
     refused("export store --format davis -o out --overwrite", "is a prompt", tmp_path)
 
 
-def test_a_store_remembers_its_prompt_tables(tmp_path):
-    store = maskshed.open(stored(write_video("in/a.mp4", FRAMES)))
-    (tmp_path / "in/boxes.csv").write_text("x,y\n1,2")
-    remember_inputs(store.folder, ["in/boxes.csv", None, np.zeros(3)])
-    with pytest.raises(UsageError, match="was given as input"):
-        Guard(store).check(tmp_path / "link/boxes.csv")
-    Guard(store).check(tmp_path / "store/answer.csv")
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [
+        ("link/a.mp4 --format csv", "is a source"),
+        ("link/boxes.csv", "was given as input"),
+        ("zones.csv --zones zones.csv", "was given as input"),
+        ("store/masks/000000.parquet", "a store's own files"),
+        ("store/maskshed.json", "a store's own files"),
+    ],
+)
+def test_a_query_spares_sources_prompts_and_the_store(tmp_path, without_ray, output, message):
+    video = write_video("in/a.mp4", FRAMES)
+    (tmp_path / "in/boxes.csv").write_text("video,frame,x0,y0,x1,y1\na,0,10,10,30,30")
+    (tmp_path / "zones.csv").write_text("zone,x,y\na,0,0\na,9,0\na,9,9")
+    maskshed.segment(video, "store", prompts="in/boxes.csv", method="region-crf")
+    refused(f"query store 'FROM masks' -o {output}", message, tmp_path)
+
+
+def test_an_answer_may_lie_in_the_store_and_replace_an_earlier_one(tmp_path):
+    stored(write_video("in/a.mp4", FRAMES))
+    for number in 1, 2:
+        CliRunner().invoke(build_app(), f"query store 'SELECT {number} AS n' -o store/answer.csv")
+        assert (tmp_path / "store/answer.csv").read_text() == f"n\n{number}\n"
 
 
 @pytest.mark.parametrize(

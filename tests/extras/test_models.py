@@ -8,7 +8,6 @@ from unittest import mock
 import numpy as np
 import pytest
 from skimage import data
-from threadpoolctl import threadpool_limits
 
 import maskshed
 from clips import moving_objects, overlap
@@ -58,7 +57,7 @@ def test_a_click_in_the_middle_gives_the_same_good_masks_on_ray_and_in_chunks(
     )
     assert min(overlaps(store)) > 0.9
     assert store.sql("select frame from masks where prompted")["frame"].to_pylist() == [9]
-    with local_orders(), threadpool_limits(1):  # As in a worker: more threads round differently.
+    with local_orders():
         maskshed.segment(video, tmp_path / "here", **options)
     assert contents(tmp_path / "ray") == contents(tmp_path / "here")
 

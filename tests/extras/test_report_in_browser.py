@@ -11,7 +11,7 @@ from clips import moving_objects
 from maskshed.report import write_report
 from maskshed.store.records import VideoRecord
 from maskshed.store.writer import StoreWriter
-from stores import seal
+from stores import commit
 
 NAME = "<b>\"x'&.mp4"
 QUIET = [
@@ -32,12 +32,14 @@ def report(tmp_path_factory):
 
     with StoreWriter(folder / "store") as writer:
         labels = {1: "</script><i>", 2: "boat"}
-        writer.add(seal(writer, NAME, clip.truth, source=source, cuts=[20], names=labels, confidence=dipping))
-        writer.add(seal(writer, "sure.mp4", clip.truth, source=source))
-        writer.add(writer.work("bad").seal(VideoRecord("bad.mp4", "/bad.mp4", "failed", "<u>no index</u>")))
+        writer.add(
+            commit(writer, NAME, clip.truth, source=source, cuts=[20], names=labels, confidence=dipping)
+        )
+        writer.add(commit(writer, "sure.mp4", clip.truth, source=source))
+        writer.add(writer.work("bad").commit(VideoRecord("bad.mp4", "/bad.mp4", "failed", "<u>no index</u>")))
         for number in range(9997):
             writer.add(
-                writer.work("").seal(VideoRecord(f"{number}.mp4", "", "skipped", "no prompt names it"))
+                writer.work("").commit(VideoRecord(f"{number}.mp4", "", "skipped", "no prompt names it"))
             )
     return write_report(folder / "store", folder / "report", overlays=1).index
 

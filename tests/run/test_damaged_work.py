@@ -13,7 +13,7 @@ from maskshed.run.passes import Phase
 from maskshed.store.work import VideoWork
 from runs import contents, edited, local_orders
 
-TUNING = Tuning(chunk_frames=4, stretch_frames=6, checkpoint_s=0)
+TUNING = Tuning(chunk_frames=4, range_frames=6, checkpoint_s=0)
 HARMS = {
     "emptied": lambda path: path.write_bytes(b""),
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:-9]),

@@ -131,13 +131,13 @@ def test_a_prompted_object_ends_with_its_shot(tmp_path):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_rows_do_not_depend_on_chunks_or_stretches(tmp_path, method):
+def test_rows_do_not_depend_on_chunks_or_shot_ranges(tmp_path, method):
     clip = edited([14, 40, 12, 22])
     video = clip.write(tmp_path / "clip.mp4", gop=6)
     clip.write_masks(tmp_path / "prompts/clip", [4, 14, 30, 45, 87])
     results = []
-    for chunk_frames, stretch_frames in (32, 100), (1, 20), (5, 8):
-        tuning = Tuning(chunk_frames=chunk_frames, stretch_frames=stretch_frames)
+    for chunk_frames, range_frames in (32, 100), (1, 20), (5, 8):
+        tuning = Tuning(chunk_frames=chunk_frames, range_frames=range_frames)
         store = tmp_path / f"store-{chunk_frames}"
         maskshed.segment(video, store, prompts=tmp_path / "prompts", method=method, tuning=tuning)
         results.append(contents(store))

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("without_ray")
 def stop_after(reports):
     count = itertools.count(1)
 
-    def on_progress(tally):
+    def on_progress(progress):
         if next(count) == reports:
             raise KeyboardInterrupt
 
@@ -36,7 +36,7 @@ def stop_after(reports):
 
 
 def run(*arguments, **options):
-    """Returns the run's tally."""
+    """Returns the run's progress."""
     seen = []
     maskshed.segment(*arguments, on_progress=seen.append, **options)
     return seen[-1]
@@ -59,7 +59,7 @@ def test_a_run_that_is_stopped_at_every_checkpoint_ends_with_the_same_rows(
     options = {"prompts": prompts, "method": method}
     maskshed.segment(video, tmp_path / "unbroken", **options)
 
-    tuning = Tuning(chunk_frames=3, stretch_frames=10, checkpoint_s=0)
+    tuning = Tuning(chunk_frames=3, range_frames=10, checkpoint_s=0)
     save, places = Journal.save, set()
 
     def save_and_stop(journal):
@@ -71,9 +71,9 @@ def test_a_run_that_is_stopped_at_every_checkpoint_ends_with_the_same_rows(
     monkeypatch.setattr(Journal, "save", save_and_stop)
     for _ in range(100):
         with contextlib.suppress(KeyboardInterrupt):
-            tally = run(video, tmp_path / "broken", tuning=tuning, **options)
+            progress = run(video, tmp_path / "broken", tuning=tuning, **options)
             break
-    assert len(places) > 15 and tally.frames_done < 5
+    assert len(places) > 15 and progress.frames_done < 5
     assert contents(tmp_path / "broken") == contents(tmp_path / "unbroken")
     assert not list((tmp_path / "broken/_work").rglob("*.checkpoint"))
 
@@ -184,8 +184,8 @@ class TestGivingACommandAgain:
         self.again(end="0.2s", one_shot=True, overwrite=True)
         before = maskshed.open(self.store).video("sub/b.mp4")
         for expected in "done", "unchanged":
-            tally = run(self.videos / "sub/b.mp4", self.store, mask=self.clip.truth[3], at=3, add=True)
-            assert tally.videos == {expected: 1}
+            progress = run(self.videos / "sub/b.mp4", self.store, mask=self.clip.truth[3], at=3, add=True)
+            assert progress.videos == {expected: 1}
         store = maskshed.open(self.store)
         after = store.video("sub/b.mp4")
         assert (after.method, after.settings, after.frames) == (before.method, before.settings, 5)

@@ -26,7 +26,7 @@ CORRECTION = {"mask": CLIP.truth[6], "at": 6, "add": True}
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, without_ray):
-    """Segments into `store`, and gives the tally."""
+    """Segments into `store`, and gives the progress."""
     monkeypatch.chdir(tmp_path)
     CLIP.write("tree/day1/a.mp4")
 
@@ -126,8 +126,8 @@ def test_a_second_range_is_told_the_same(run, tmp_path):
 
 
 def test_a_source_that_is_replaced_in_mid_run_is_not_stored(run, tmp_path):
-    def replace_it(tally):
-        if tally.frames_done == 2:
+    def replace_it(progress):
+        if progress.frames_done == 2:
             OTHER.write("other.mp4").replace("tree/day1/a.mp4")
 
     tuning = Tuning(chunk_frames=2, checkpoint_s=0)

@@ -2,7 +2,6 @@
 
 import threading
 
-from maskshed.io import heartbeat
 from maskshed.run.watchdog import PATIENCE, Activity, Watchdog, waiting, watched, working
 
 
@@ -28,13 +27,13 @@ def test_reading_may_take_any_time_as_long_as_it_reads():
 
 def test_the_innermost_activity_is_the_one_that_is_judged():
     causes, hung = [], threading.Event()
-    watchdog = Watchdog(0.02, lambda cause: (causes.append(cause), hung.set()), lambda: None)
-    with watchdog, waiting("the outer"), watched(0.01):
+    watchdog = Watchdog(0.02, lambda cause: (causes.append(cause), hung.set()))
+    with watchdog, waiting("the outer"), watched():
         assert hung.wait(60)
-    assert causes == ["reading it hung for 0.01 s"] and watchdog.activity is None
+    assert causes == ["reading it hung for 0.02 s"] and watchdog.activity is None
 
 
 def test_nothing_watches_a_process_that_has_no_watchdog():
     threads = threading.active_count()
-    with working("work"), watched(0):
-        assert heartbeat.listener is None and threading.active_count() == threads
+    with working("work"), watched():
+        assert threading.active_count() == threads

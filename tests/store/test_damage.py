@@ -16,7 +16,7 @@ from maskshed.store import checksums
 from maskshed.store.files import StoreError
 from maskshed.store.writer import StoreWriter
 from runs import SIZE, contents, local_orders
-from stores import seal, squares, write_store
+from stores import commit, squares, write_store
 
 CLIP = moving_objects(6, SIZE)
 FIRST = {"mask": CLIP.truth[0], "method": "region-crf"}
@@ -117,6 +117,6 @@ def test_a_large_file_is_verified_when_it_was_written_to_and_by_every_run(tmp_pa
 @pytest.mark.parametrize("kind", ["json", "masks"])
 def test_a_damaged_video_that_waited_to_be_published_is_passed_over(tmp_path, kind):
     with StoreWriter(tmp_path) as writer:
-        seal(writer, "b", squares())
-        os.truncate(tmp_path / seal(writer, "a", squares()).name(kind), 40)
+        commit(writer, "b", squares())
+        os.truncate(tmp_path / commit(writer, "a", squares()).name(kind), 40)
     assert maskshed.open(write_store(tmp_path, {})).videos()["video_id"].to_pylist() == ["b"]

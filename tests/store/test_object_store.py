@@ -18,7 +18,7 @@ from maskshed.store.lease import HEARTBEAT, Heartbeat, Progress
 from maskshed.store.writer import StoreWriter
 from maskshed.store.zones import Zone
 from runs import wait_for
-from stores import seal, squares, write_store
+from stores import commit, squares, write_store
 
 
 @pytest.fixture(autouse=True)
@@ -36,8 +36,8 @@ def test_writing_resuming_and_reading(s3, tmp_path):
     url = s3.url("my store", "test-key-id:test-secret@")
     with StoreWriter(url) as writer:
         writer.work("a").begin("job")
-        writer.add(seal(writer, "a", squares()))
-        seal(writer, "b", squares())
+        writer.add(commit(writer, "a", squares()))
+        commit(writer, "b", squares())
         with pytest.raises(StoreError, match="another run"), StoreWriter(url):
             pass
     write_store(url, {"a": squares(6), "c": "broken"})
@@ -85,9 +85,9 @@ def test_a_run_on_another_machine_holds_the_store_only_while_it_beats(s3, monkey
 def test_a_run_that_lost_its_lease_publishes_nothing(s3):
     url = s3.url("store")
     with pytest.raises(StoreError, match="taken over"), StoreWriter(url) as writer:
-        sealed = seal(writer, "a", squares())
+        committed = commit(writer, "a", squares())
         beat_from_elsewhere(url)
-        writer.add(sealed)
+        writer.add(committed)
     assert len(maskshed.open(url).videos()) == 0
 
 
@@ -158,7 +158,7 @@ def test_a_beat_that_is_held_up_does_not_silence_the_run(s3, outage, monkeypatch
         since = time.time()
         wait_for(lambda: (beat := Heartbeat.read(writer.folder)) and beat.time > since, 30)
         release.set()
-        writer.add(seal(writer, "a", squares()))
+        writer.add(commit(writer, "a", squares()))
     assert len(maskshed.open(s3.url("store")).masks()) == 8
 
 

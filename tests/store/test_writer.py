@@ -22,7 +22,7 @@ from maskshed.store.records import PROMPTS, VideoRecord
 from maskshed.store.sql import session
 from maskshed.store.work import stored_prompts
 from maskshed.store.writer import StoreWriter
-from stores import seal, squares, write_store
+from stores import commit, squares, write_store
 
 VERSION_1 = {
     "masks": "video_id VARCHAR, shot INTEGER, frame INTEGER, time_s DOUBLE, object_id BIGINT, label VARCHAR, "
@@ -165,10 +165,10 @@ def test_checkpoints_last_until_the_video_is_whole_or_its_job_changes(tmp_path):
         work.begin("two")
         assert work.read_bytes("checkpoint") is None
         work.write_bytes("checkpoint", b"state")
-        sealed = seal(writer, "../a", squares())
+        committed = commit(writer, "../a", squares())
         assert work.names() == set()
-        assert work.seal(sealed.record) == sealed
-        assert seal(writer, "../a", squares(2), settings="other").record.masks == 4
+        assert work.commit(committed.record) == committed
+        assert commit(writer, "../a", squares(2), settings="other").record.masks == 4
 
 
 @pytest.mark.parametrize("steps", range(17))
@@ -186,7 +186,7 @@ def test_a_crash_at_any_step_of_publishing_is_repaired(tmp_path, monkeypatch, st
         return step
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), StoreWriter(tmp_path) as writer:
-        videos = [seal(writer, "a", squares(6)), seal(writer, "c", squares(2))]
+        videos = [commit(writer, "a", squares(6)), commit(writer, "c", squares(2))]
         patch.setattr(Folder, "writing", dying(Folder.writing))
         patch.setattr(Folder, "remove", dying(Folder.remove))
         for video in videos:
@@ -204,7 +204,7 @@ def test_a_crash_at_any_step_of_publishing_is_repaired(tmp_path, monkeypatch, st
 def test_a_live_run_is_not_disturbed_and_a_killed_one_loses_nothing(tmp_path):
     code = """
 with StoreWriter(store) as writer:
-    seal(writer, "a", squares())
+    commit(writer, "a", squares())
     writer.work("b").begin("job")
     print(flush=True)
     time.sleep(60)
@@ -228,7 +228,7 @@ def test_readers_see_whole_videos_while_a_run_publishes(tmp_path, eager):
     with StoreWriter(tmp_path) as writer:
         store = maskshed.open(tmp_path)
         for number in range(25):
-            writer.add(seal(writer, f"{number}", squares()))
+            writer.add(commit(writer, f"{number}", squares()))
             counts = store.sql("SELECT count(rle) AS n FROM masks GROUP BY video_id")["n"].to_pylist()
             assert set(counts) <= {8}
         wait_for(lambda: len(store.videos()) == 25)
@@ -247,8 +247,8 @@ def test_status_counts_what_is_not_published_yet(tmp_path, eager, monkeypatch):
     write_store(tmp_path, {"a": squares(), "b": "was broken"})
     monkeypatch.setattr(StoreWriter, "_publish_if_due", lambda _: None)
     with StoreWriter(tmp_path) as writer:
-        writer.add(seal(writer, "b", squares()))
-        writer.add(writer.work("c").seal(VideoRecord("c", "c", "failed", "the file is empty")))
+        writer.add(commit(writer, "b", squares()))
+        writer.add(writer.work("c").commit(VideoRecord("c", "c", "failed", "the file is empty")))
         writer.report(Progress(3, 50, {"d": (5, 9)}))
         wait_for(lambda: maskshed.open(tmp_path).status().run.running)
         status = maskshed.open(tmp_path).status()
@@ -265,7 +265,7 @@ def test_a_full_disk_is_named_and_leaves_the_store_readable(tmp_path, monkeypatc
         return real(pa.OSFile("/dev/full", "w"), *arguments, **options)
 
     with pytest.raises(StoreError, match="the disk is full"), StoreWriter(tmp_path) as writer:
-        writer.add(seal(writer, "b", squares()))
+        writer.add(commit(writer, "b", squares()))
         monkeypatch.setattr(pq, "ParquetWriter", full)
     monkeypatch.undo()
     assert frames_by_video(tmp_path) == {"a": 4}
@@ -278,7 +278,7 @@ def test_a_write_that_stops_half_way_leaves_no_short_file(tmp_path):
     code = f"""
 import resource
 with StoreWriter(store) as writer:
-    writer.add(seal(writer, "b", squares()))
+    writer.add(commit(writer, "b", squares()))
     resource.setrlimit({resource.RLIMIT_FSIZE}, (1500, 1500))
 """
     with in_a_process(code, tmp_path) as run:

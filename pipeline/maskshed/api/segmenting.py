@@ -1,26 +1,29 @@
-"""`maskshed.segment`: check what was asked for, take the store, and run on Ray."""
+"""`maskshed.segment`: check what was asked for, take the store, and choose where to run."""
 
 import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from maskshed.cluster.driver import Driver
-from maskshed.cluster.start import connect
+from maskshed.api.reader import Store
 from maskshed.errors import UsageError, usage_errors
 from maskshed.io import files
 from maskshed.io.files import Location
+from maskshed.io.written import MARKER
 from maskshed.prompts.prompt_set import open_prompts
 from maskshed.run.adding import as_stored
+from maskshed.run.executor import Executor
 from maskshed.run.ignore import read_ignore
+from maskshed.run.in_process import CRASH_NOTE, InProcessExecutor
 from maskshed.run.job import Choices, Job, Tuning
 from maskshed.run.paths import SharedPaths
+from maskshed.run.progress import RunProgress
 from maskshed.run.schedule import Schedule
-from maskshed.run.tally import Tally
-from maskshed.store.layout import MARKER
-from maskshed.store.reader import Store
+from maskshed.store.files import Folder
+from maskshed.store.guard import remember_inputs
 from maskshed.store.writer import StoreWriter
 from maskshed.video.manifests import read_manifest
 from maskshed.video.moments import Moment, parse_moment
@@ -29,6 +32,8 @@ from maskshed_stages.core.method import DEFAULT_METHOD, Method, build_method
 
 SAMPLED_PATHS = 8
 """How many of the inputs each node of a cluster is asked to see."""
+CORRECTION_FRAMES = 2000
+"""A correction does its whole video again. From this length on, Ray's other CPUs repay its start."""
 
 
 def segment(
@@ -58,7 +63,7 @@ def segment(
     afresh: bool = False,
     cpus: int | None = None,
     address: str | None = None,
-    on_progress: Callable[[Tally], None] | None = None,
+    on_progress: Callable[[RunProgress], None] | None = None,
     tuning: Tuning | None = None,
 ) -> Store:
     """Segment videos into a store, and return it. The arguments are the options of `maskshed segment`.
@@ -101,27 +106,47 @@ def segment(
         prompt_set.check_videos(sources)
     with usage_errors():
         job.method.fetch()
-    tally = Tally()
-    tally.count(sources)
+    progress = RunProgress()
+    progress.count(sources)
     ranged = (replace(s, start=s.start or first, end=s.end or last) for s in sources)
 
-    with StoreWriter(store) as writer, connect(cpus, address):
-        schedule = Schedule(job, ranged, prompt_set, writer, tally)
+    with StoreWriter(store) as writer:
+        remember_inputs(writer.folder, [prompts, mask, manifest, parameters, *_listed(ignore)])
+        schedule = Schedule(job, ranged, prompt_set, writer, progress)
 
         def on_tick() -> None:
             schedule.take_stock()
             if on_progress:
-                on_progress(tally)
+                on_progress(progress)
 
-        Driver(job, _shared_paths(store, [*places, prompts, mask], sources), schedule, cpus).run(on_tick)
-        tally.videos_total = tally.videos.total()
+        paths = _shared_paths(store, [*places, prompts, mask], sources)
+        for executor in _executors(job, schedule, writer.folder, paths, cpus, address):
+            executor.run(job, schedule, on_tick)
+        progress.videos_total = progress.videos.total()
         on_tick()
-    if tally.refusals:
-        more = tally.videos["refused"] - len(tally.refusals)
+    if progress.refusals:
+        more = progress.videos["refused"] - len(progress.refusals)
         raise UsageError(
-            "\n".join(["refused " + line for line in tally.refusals] + [f"and {more} more"] * (more > 0))
+            "\n".join(["refused " + line for line in progress.refusals] + [f"and {more} more"] * (more > 0))
         )
     return Store(store)
+
+
+def _executors(
+    job: Job, schedule: Schedule, store: Folder, paths: SharedPaths, cpus: int | None, address: str | None
+) -> Iterator[Executor]:
+    """One short video, or a correction, is done in this process. Whatever is left goes to Ray."""
+    has_ray = (
+        address or os.environ.get("RAY_ADDRESS") or getattr(sys.modules.get("ray"), "is_initialized", bool)()
+    )
+    if not has_ray and not schedule.is_collection:
+        yield InProcessExecutor(store, CORRECTION_FRAMES if job.add else job.tuning.short_frames)
+    if schedule.has_work:
+        from maskshed.cluster.driver import RayExecutor  # Importing Ray takes as long as a short video.
+
+        yield RayExecutor(paths, cpus, address)
+        if not schedule.progress.videos["failed"]:
+            store.remove(CRASH_NOTE)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -159,7 +184,7 @@ def _check_options(job: Job, prompted: bool) -> None:
             else f"{job.method_name} cannot --discover objects"
         )
     if (
-        (job.choices.min_area is not None or job.choices.ignore.describe())
+        (job.choices.min_area is not None or job.choices.ignore.as_setting())
         and not job.discover
         and not job.add
     ):

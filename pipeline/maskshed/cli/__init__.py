@@ -1,5 +1,6 @@
 """The command line. Commands import what is heavy inside their function, so that `--help` answers at once."""
 
+import faulthandler
 import importlib
 import pkgutil
 import signal
@@ -43,6 +44,7 @@ def _stopped_by_sigterm() -> Iterator[None]:
 
 def main() -> None:
     keep_freed_blocks()
+    faulthandler.enable(2)  # A decoder that crashes in this process says where, on standard error.
     try:
         with _stopped_by_sigterm():
             build_app()(prog_name="maskshed")

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from maskshed.errors import UsageError
 from maskshed.io.files import public
-from maskshed.run.tally import Tally
+from maskshed.run.progress import RunProgress
 
 LINE_S = 10.0
 """How often progress is printed where there is no terminal to redraw."""
@@ -30,7 +30,7 @@ log = logging.getLogger("maskshed")
 class RunDisplay(logging.Handler):
     def __init__(self, store: str) -> None:
         super().__init__()
-        self.tally: Tally | None = None
+        self.progress: RunProgress | None = None
         self._store = public(store)
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._bar = Progress(
@@ -59,26 +59,28 @@ class RunDisplay(logging.Handler):
         log.removeHandler(self)
         if isinstance(error, KeyboardInterrupt):
             self._console.print("Stopped. Give the same command again to go on.")
-        elif self.tally and (error is None or (isinstance(error, UsageError) and self.tally.refusals)):
-            print(self._summary(self.tally))
+        elif self.progress and (error is None or (isinstance(error, UsageError) and self.progress.refusals)):
+            print(self._summary(self.progress))
 
     def emit(self, record: logging.LogRecord) -> None:
         self._console.print(record.getMessage())
 
-    def show(self, tally: Tally) -> None:
+    def show(self, progress: RunProgress) -> None:
         self._bar.start()  # No sooner, as it would swallow the progress bars of a download.
-        self.tally, now = tally, tally.elapsed_s
-        if not tally.frames_done:
+        self.progress, now = progress, progress.elapsed_s
+        if not progress.frames_done:
             self._pace.clear()
-        self._pace.append((now, tally.frames_done))
+        self._pace.append((now, progress.frames_done))
         since, before = self._pace[0]
-        pace = (tally.frames_done - before) / max(now - since, 1e-9)
-        videos = "?" if tally.videos_total is None else f"{tally.videos_total:,}"
-        line = f"{tally.videos.total():,}/{videos} videos, {tally.frames_done:,} frames"
-        total = None if tally.frames_left is None else tally.frames_done + tally.frames_left
-        if pace and tally.frames_left is not None:
-            line += f", {pace:,.0f} frames/s, {timedelta(seconds=round(tally.frames_left / pace))} left"
-        self._bar.update(self._task, description=line, completed=tally.frames_done, total=total, refresh=True)
+        pace = (progress.frames_done - before) / max(now - since, 1e-9)
+        videos = "?" if progress.videos_total is None else f"{progress.videos_total:,}"
+        line = f"{progress.videos.total():,}/{videos} videos, {progress.frames_done:,} frames"
+        total = None if progress.frames_left is None else progress.frames_done + progress.frames_left
+        if pace and progress.frames_left is not None:
+            line += f", {pace:,.0f} frames/s, {timedelta(seconds=round(progress.frames_left / pace))} left"
+        self._bar.update(
+            self._task, description=line, completed=progress.frames_done, total=total, refresh=True
+        )
         if (
             not self._console.is_terminal
             and pace
@@ -87,24 +89,24 @@ class RunDisplay(logging.Handler):
             self._printed_at = now
             self._console.print(line)
 
-    def _summary(self, tally: Tally) -> str:
+    def _summary(self, progress: RunProgress) -> str:
         ends = ", ".join(
-            f"{tally.videos[end]:,} {words}" for end, words in _ENDS.items() if tally.videos[end]
+            f"{progress.videos[end]:,} {words}" for end, words in _ENDS.items() if progress.videos[end]
         )
-        lines = [f"{_count(tally.videos.total(), 'video')}: {ends}"]
-        if tally.shots:
+        lines = [f"{_count(progress.videos.total(), 'video')}: {ends}"]
+        if progress.shots:
             lines.append(
-                f"{_count(tally.masks, 'mask')} of {_count(tally.objects, 'object')} "
-                f"in {_count(tally.shots, 'shot')}; {_count(tally.frames_done, 'frame')} "
-                f"in {tally.elapsed_s:,.1f} s ({tally.frames_done / tally.elapsed_s:,.0f} frames/s)"
+                f"{_count(progress.masks, 'mask')} of {_count(progress.objects, 'object')} "
+                f"in {_count(progress.shots, 'shot')}; {_count(progress.frames_done, 'frame')} "
+                f"in {progress.elapsed_s:,.1f} s ({progress.frames_done / progress.elapsed_s:,.0f} frames/s)"
             )
-        if tally.cut_short:
+        if progress.cut_short:
             lines.append(
-                f"Cuts were found in {_count(tally.cut_short, 'prompted video')}. "
+                f"Cuts were found in {_count(progress.cut_short, 'prompted video')}. "
                 "An object ends with its shot: prompt each shot, or give --one-shot."
             )
-        lines += tally.notes
-        if more := tally.notes_total - len(tally.notes):
+        lines += progress.notes
+        if more := progress.notes_total - len(progress.notes):
             lines.append(f"and {more:,} more such, listed above")
         return "\n".join([*lines, f"Stored in {self._store}"])
 

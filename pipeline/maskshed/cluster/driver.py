@@ -1,4 +1,4 @@
-"""The driver's loop: it hands out orders, shares the CPUs among them, and listens to their reports."""
+"""The executor on Ray. Its driver hands out work items, shares out the CPUs, and hears the reports."""
 
 import logging
 import time
@@ -11,17 +11,19 @@ from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskErr
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from maskshed.cluster.hangs import Watch, keys_with_notes
+from maskshed.cluster.start import connect
 from maskshed.cluster.tasks import FilterWorker, carry_out, check_node
-from maskshed.errors import MaskshedError, VideoError
+from maskshed.errors import MaskshedError
 from maskshed.io import files
 from maskshed.run import compiling
+from maskshed.run.executor import TICK_S
 from maskshed.run.job import Job
-from maskshed.run.orders import Advanced, Begin, Continue, Outcome
 from maskshed.run.paths import SharedPaths
-from maskshed.run.schedule import Schedule, Ticket
+from maskshed.run.schedule import CrashError, Schedule, Ticket, cause_of
+from maskshed.run.watchdog import HangError
+from maskshed.run.work_items import Advanced, Begin, Continue, Outcome
 from maskshed_stages.core.kernel import COMPILING
 
-TICK_S = 0.5
 CENSUS_S = 5.0
 IDLE_FILTER_S = 30.0
 """An idle actor would keep an autoscaler from giving its node back."""
@@ -41,7 +43,18 @@ class _Attempt:
     """It uses its filter worker, and so can use more CPUs than one."""
 
 
-class Driver:
+@dataclass(frozen=True)
+class RayExecutor:
+    paths: SharedPaths
+    cpus: int | None
+    address: str | None
+
+    def run(self, job: Job, schedule: Schedule, on_tick: Callable[[], None]) -> None:
+        with connect(self.cpus, self.address):
+            _Driver(job, self.paths, schedule, self.cpus).run(on_tick)
+
+
+class _Driver:
     def __init__(self, job: Job, paths: SharedPaths, schedule: Schedule, cpus: int | None) -> None:
         self._schedule, self._limit, self._stall_s = schedule, cpus, job.tuning.stall_s
         self._attempts: dict[ray.ObjectRefGenerator, _Attempt] = {}
@@ -76,7 +89,7 @@ class Driver:
                 ray.kill(filter_worker.actor)
 
     def _check_nodes(self) -> None:
-        """For the nodes that join later, every order checks the paths, and every task fetches weights."""
+        """For the nodes that join later, every work item checks the paths, and every task fetches weights."""
         here = ray.get_runtime_context().get_node_id()
         checks = [
             check_node.options(scheduling_strategy=_on(node["NodeID"])).remote(*self._shared)
@@ -90,7 +103,8 @@ class Driver:
         except RayTaskError as error:
             if isinstance(error.cause, MaskshedError):
                 raise error.cause from None
-            raise MaskshedError(f"a node of the cluster cannot run maskshed: {_cause(error)}") from None
+            cause = cause_of(_without_ray(error))
+            raise MaskshedError(f"a node of the cluster cannot run maskshed: {cause}") from None
         except RayError:
             log.debug("A node was lost while it was checked.")
 
@@ -100,7 +114,7 @@ class Driver:
         new: list[_Attempt] = []
         while len(self._attempts) + len(new) < self._cpus and (ticket := self._schedule.take()):
             # An attempt that failed may have met a dead actor, and the next in the pool may be dead too.
-            pooled = self._idle_filters and isinstance(ticket.order, Begin | Continue) and not ticket.failures
+            pooled = self._idle_filters and isinstance(ticket.item, Begin | Continue) and not ticket.failures
             filter_worker = self._idle_filters.popitem()[0] if pooled else None
             new.append(_Attempt(ticket, Watch(self._stall_s), filter_worker))
         spare = max(self._cpus - len(self._attempts) - len(new), 0)
@@ -114,7 +128,7 @@ class Driver:
             place = _on(attempt.filter_worker.node_id) if attempt.filter_worker else "SPREAD"
             arguments = (
                 *self._shared,
-                attempt.ticket.order,
+                attempt.ticket.item,
                 attempt.watch,
                 attempt.filter_worker,
                 attempt.cpus,
@@ -168,18 +182,11 @@ class Driver:
                 self._recover(reports, WorkerCrashedError())
 
     def _recover(self, reports: Any, error: RayError) -> None:
-        attempt, cause = self._attempts[reports], _innermost(error)
+        attempt = self._attempts[reports]
         self._abandon(reports)
-        hang = attempt.watch.take_note()
-        if isinstance(cause, VideoError):
-            self._schedule.failed(attempt.ticket, str(cause))
-        elif isinstance(cause, MaskshedError):
-            raise cause from None
-        elif hang:
-            self._schedule.lost(attempt.ticket, hang, weight=2)
-        else:
-            log.debug("%s", files.public(str(error)))
-            self._schedule.lost(attempt.ticket, _cause(error))
+        cause, hang = _without_ray(error), attempt.watch.take_note()
+        log.debug("%s", files.public(str(error)))
+        self._schedule.broke(attempt.ticket, HangError(hang) if hang else cause)
         for void in [others for others, other in self._attempts.items() if other.ticket.is_void]:
             self._abandon(void)
 
@@ -200,20 +207,17 @@ def _on(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=True)
 
 
-def _innermost(error: BaseException) -> BaseException:
-    while isinstance(error, RayTaskError):
-        error = error.cause
+def _without_ray(error: BaseException) -> BaseException:
+    """The error that a task raised, or else what Ray's own means to the user."""
+    match error:
+        case RayTaskError():
+            return _without_ray(error.cause)
+        case OutOfMemoryError():
+            return MemoryError()
+        case WorkerCrashedError():
+            return CrashError("the process that worked on it crashed or was killed")
+        case RayActorError():
+            return CrashError("its filter's process crashed or was killed")
+        case RayError():
+            return CrashError(f"the node that worked on it was lost ({type(error).__name__})")
     return error
-
-
-def _cause(error: BaseException) -> str:
-    cause = _innermost(error)
-    if isinstance(cause, OutOfMemoryError | MemoryError):
-        return "the node ran out of memory"
-    if isinstance(cause, WorkerCrashedError):
-        return "the process that worked on it crashed or was killed"
-    if isinstance(cause, RayActorError):
-        return "its filter's process crashed or was killed"
-    if isinstance(cause, RayError):
-        return f"the node that worked on it was lost ({type(cause).__name__})"
-    return f"{type(cause).__name__}: {files.public(str(cause)).partition(chr(10))[0]}"

@@ -21,7 +21,7 @@ _STANDARD_ERROR = 2
 
 @dataclass(frozen=True)
 class Watch:
-    """It goes with one attempt at an order, to every process that works for it."""
+    """It goes with one attempt at a work item, to every process that works for it."""
 
     stall_s: float
     key: bytes = field(default_factory=lambda: uuid.uuid4().hex.encode())

@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -48,8 +47,7 @@ SYSTEM_CONFIG = {
     "task_events_report_interval_ms": 0,
 }
 WORKERS_A_CPU = 2
-"""An order waits in one worker while its task runs in another. Ray would end them whenever they idle."""
-_CLOSE_WAIT_S = 3
+"""A work item waits in one worker while its task runs in another. Ray would end them whenever they idle."""
 _REACH_S = 10
 
 _lock = threading.Lock()
@@ -150,7 +148,7 @@ def confined() -> Iterator[None]:
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         reset_auth_token_state()
-        stack.enter_context(_without("start_api_server"))  # This is what probes for a cloud.
+        stack.enter_context(mock.patch.object(Node, "start_api_server"))  # This is what probes for a cloud.
         yield
 
 
@@ -180,36 +178,19 @@ def _embedded(cpus: int | None) -> Iterator[None]:
             folder = tempfile.mkdtemp(prefix="ray", dir=room.temporary_folder())
             stack.enter_context(confined())
             janitor = stack.enter_context(_Janitor(folder))
-            stack.callback(_shut_down, janitor)
-            with _without("start_monitor"), _without("start_log_monitor"), _waiting_closely():
-                _init(
-                    address="local",
-                    num_cpus=cpus,
-                    object_store_memory=room.object_store_bytes(),
-                    resources={"TPU": 0},  # Counting TPUs asks a metadata address.
-                    include_dashboard=False,
-                    _temp_dir=folder,
-                    _system_config=SYSTEM_CONFIG | {"num_workers_soft_limit": WORKERS_A_CPU * cpus + 1},
-                )
+            stack.callback(ray.shutdown)
+            stack.callback(janitor.take_note)
+            _init(
+                address="local",
+                num_cpus=cpus,
+                object_store_memory=room.object_store_bytes(),
+                resources={"TPU": 0},  # Counting TPUs asks a metadata address.
+                include_dashboard=False,
+                _temp_dir=folder,
+                _system_config=SYSTEM_CONFIG | {"num_workers_soft_limit": WORKERS_A_CPU * cpus + 1},
+            )
         janitor.take_note()
         yield
-
-
-def _without(step: str) -> AbstractContextManager[object]:
-    return mock.patch.object(Node, step, lambda *_, **__: None)
-
-
-def _waiting_closely() -> AbstractContextManager[object]:
-    """Ray looks only once a second for the node that it has started."""
-    start = Node.start_ray_processes
-
-    def start_and_wait(node: Node) -> None:
-        start(node)
-        deadline = time.monotonic() + _CLOSE_WAIT_S
-        while not node.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
-            time.sleep(0.01)
-
-    return mock.patch.object(Node, "start_ray_processes", start_and_wait)
 
 
 def _usable_cpus() -> int:
@@ -233,21 +214,3 @@ class _Janitor(subprocess.Popen[str]):
             with suppress(psutil.Error):
                 if child.pid != self.pid and any(self._folder in word for word in child.cmdline()):
                     print(child.pid, file=self.stdin, flush=True)
-
-    def sweep(self) -> None:
-        if self.returncode is None:
-            self.take_note()
-            self.communicate()
-
-
-def _shut_down(janitor: _Janitor) -> None:
-    """There is nothing to save, and Ray's own graceful end takes over a second."""
-    kill_all = Node.kill_all_processes
-
-    def sweep_first(node: Node, **_: object) -> None:
-        janitor.sweep()
-        kill_all(node, check_alive=False)
-
-    with mock.patch.object(Node, "kill_all_processes", sweep_first):
-        ray.shutdown()
-    janitor.sweep()  # If the start was interrupted, Ray knows of no node to end.

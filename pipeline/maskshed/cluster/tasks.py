@@ -1,8 +1,8 @@
 """What runs in Ray's workers.
 
-An order is one task. It reads its frames and sends each chunk through an observe task, a filter actor and a
-finish task, which pass their results on by reference. A chunk is in one of those four places at a time, so an
-order with N chunks in flight uses N CPUs at most. That is how actors, which reserve none, stay within `cpus`.
+A work item is one task. It reads its frames and sends each chunk through an observe task, a filter actor and
+a finish task, which pass their results on by reference. A chunk is in one of those four places at a time, so
+N chunks in flight use N CPUs at most. That is how actors, which reserve none, stay within `cpus`.
 """
 
 import logging
@@ -24,9 +24,9 @@ from maskshed.errors import UsageError
 from maskshed.run import runner
 from maskshed.run.chunks import size_of
 from maskshed.run.job import Job
-from maskshed.run.orders import Advanced, Order, Outcome
 from maskshed.run.paths import SharedPaths
 from maskshed.run.stages import Chunk, Finished, Observed, Stepped, Stepper
+from maskshed.run.work_items import Advanced, Outcome, WorkItem
 from maskshed_stages.core.method import Method
 
 REPORT_S = 0.5
@@ -49,7 +49,7 @@ def observe(watch: Watch, chunk: Chunk, pictures: list[Any]) -> Observed:
 
 @ray.remote(num_cpus=0, max_restarts=0)
 class FilterActor:
-    """Holds the beliefs of one pass after another. It also takes the driver's messages to the order."""
+    """Holds the beliefs of one pass after another. It also takes the driver's messages to the work item."""
 
     def __init__(self) -> None:
         prepare_worker()
@@ -74,7 +74,7 @@ def finish(
 
 @dataclass(frozen=True, eq=False)
 class FilterWorker:
-    """A filter actor and its node. An order reports it when it starts to use it, and the driver pools it."""
+    """A filter actor and its node. A work item reports the one that it uses, and the driver pools it."""
 
     actor: Any
     node_id: str
@@ -121,13 +121,13 @@ class _Spread:
 
 @ray.remote(num_cpus=1, max_retries=0)
 def carry_out(
-    job: Job, paths: SharedPaths, order: Order, watch: Watch, spare: FilterWorker | None, cpus: int
+    job: Job, paths: SharedPaths, item: WorkItem, watch: Watch, spare: FilterWorker | None, cpus: int
 ) -> Iterator[Advanced | FilterWorker | Outcome | str]:
-    """Text is a warning for the user. The driver tries an order again from its checkpoint, not Ray."""
+    """Text is a warning for the user. The driver tries a work item again from its checkpoint, not Ray."""
     paths.check(ray.util.get_node_ip_address())
     spread, engaged, reported_at = _Spread(job, watch, spare, cpus), False, time.monotonic()
     with _at_work(watch, job.method), _warnings() as warnings:
-        for report in order.run(job, spread):
+        for report in item.run(job, spread):
             while not warnings.empty():
                 yield warnings.get().getMessage()
             if spread.filter_worker and not engaged:

@@ -4,13 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import cv2
-import pyarrow as pa
 import ray
-import threadpoolctl
 
 from maskshed.io.heap import keep_freed_blocks
 from maskshed.run import compiling
+from maskshed.run.threads import limit_threads
 from maskshed.run.watchdog import waiting
 from maskshed_stages.models.device import send_gpu_work_to
 
@@ -21,9 +19,7 @@ WORKERS_A_GPU = 4
 @functools.cache
 def prepare_worker() -> None:
     """A task has one CPU, so each library gets one thread."""
-    cv2.setNumThreads(0)
-    pa.set_cpu_count(1)
-    threadpoolctl.threadpool_limits(1)
+    limit_threads()
     compiling.take_turns()
     send_gpu_work_to(_call_on_gpu)
     keep_freed_blocks()

@@ -11,8 +11,8 @@ from maskshed.errors import UsageError, VideoError
 from maskshed.exports.base import Exporter, Options
 from maskshed.exports.output import drafting, output_folder
 from maskshed.store.guard import Guard
-from maskshed.store.reader import Store
 from maskshed.store.selection import Frame, select
+from maskshed.store.tables import Tables
 
 FORMATS = {
     "davis": "maskshed.exports.davis:Davis",
@@ -34,7 +34,7 @@ class Exported:
 
 
 def export(
-    store: str | os.PathLike[str] | Store,
+    store: str | os.PathLike[str] | Tables,
     output: str | os.PathLike[str],
     format: str,
     *,
@@ -67,7 +67,7 @@ def export(
             if progress:
                 progress(done, selection.frames)
 
-    store = Store(store)
+    store = Tables(store)
     with select(store.folder, where) as selection:
         if not selection.frames:
             raise UsageError(f"no rows match {where}" if where else "the store has no results to export")

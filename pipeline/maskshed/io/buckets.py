@@ -1,6 +1,7 @@
 """Object stores that ride out an outage: a request that fails is tried again for more than a minute."""
 
 import contextlib
+import contextvars
 import errno
 import io
 import logging
@@ -63,7 +64,7 @@ def awaiting(name: str) -> Iterator[None]:
                     "%s does not answer; trying for up to two minutes. Are its address and login right?", name
                 )
 
-    thread = threading.Thread(target=wait, daemon=True)
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[wait], daemon=True)
     thread.start()
     try:
         yield

@@ -10,6 +10,8 @@ from pathlib import Path
 from maskshed.io import files
 
 NOTE = ".maskshed-output"
+MARKER = "maskshed.json"
+"""The file that makes a folder a store, which is not searched for inputs at all."""
 
 
 def note_written(folder: Path, names: Iterable[str]) -> None:

@@ -18,13 +18,13 @@ from maskshed.io.limits import MAX_OBJECTS
 from maskshed.prompts.geometry import fit_box, fit_point
 from maskshed.prompts.masks import MaskReader, object_ids
 from maskshed.prompts.rows import Given, Row
-from maskshed.store.records import PROMPTS
+from maskshed.prompts.schema import PROMPT_COLUMNS
 from maskshed.video.frames import Video
 from maskshed_stages.core import rle
 from maskshed_stages.core.evidence import Absence, Detection, Detections, Evidence, Hint, MaskPrompt, Prompt
 from maskshed_stages.core.records import Box, Point
 
-PROMPT_SCHEMA = PROMPTS.remove(PROMPTS.get_field_index("video_id"))
+PROMPT_SCHEMA = pa.schema(PROMPT_COLUMNS)
 
 
 class StoredPrompt(NamedTuple):

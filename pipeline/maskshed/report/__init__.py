@@ -13,7 +13,7 @@ from maskshed.errors import UsageError
 from maskshed.exports.output import drafting, output_folder
 from maskshed.report import media, pages
 from maskshed.store.guard import Guard
-from maskshed.store.reader import Store
+from maskshed.store.tables import Tables
 
 _ASSETS = ("maskshed-report.css", "table.js", "review.js")
 
@@ -26,7 +26,7 @@ class Report:
 
 
 def write_report(
-    store: str | os.PathLike[str] | Store,
+    store: str | os.PathLike[str] | Tables,
     output: str | os.PathLike[str],
     *,
     overlays: int = 20,
@@ -39,7 +39,7 @@ def write_report(
 
     `progress` is told how many pictures and overlays are done, and of how many.
     """
-    store = Store(store)
+    store = Tables(store)
     if min(overlays, thumbnails) < 0:
         raise UsageError("--overlays and --thumbnails cannot be negative")
     asked = [store.video(video_id).video_id for video_id in videos]

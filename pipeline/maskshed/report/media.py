@@ -13,9 +13,9 @@ from PIL import Image
 from maskshed.errors import VideoError
 from maskshed.exports.drawing import draw_masks
 from maskshed.exports.overlay import write_overlay
-from maskshed.store.reader import Store
 from maskshed.store.selection import ChosenVideo, select
 from maskshed.store.sql import quoted
+from maskshed.store.tables import Tables
 
 PICTURE_SIDE = 960
 
@@ -38,7 +38,7 @@ def page_name(video_id: str) -> str:
 
 
 def render(
-    store: Store,
+    store: Tables,
     folder: Path,
     pictures: Mapping[str, int],
     overlays: Collection[str],

@@ -7,8 +7,8 @@ from typing import Any
 
 from maskshed.exports.drawing import colour_of
 from maskshed.report.media import Media, page_name
-from maskshed.store.reader import Store
 from maskshed.store.sql import Connection, session, stream
+from maskshed.store.tables import Tables
 
 Row = dict[str, Any]
 
@@ -46,7 +46,7 @@ _TIMELINES = f"""
 """
 
 
-def timelines(store: Store) -> Iterator[tuple[Any, ...]]:
+def timelines(store: Tables) -> Iterator[tuple[Any, ...]]:
     """Each video's id, its objects' lanes, and its shots."""
 
     def query(db: Connection) -> Iterator[tuple[Any, ...]]:
@@ -62,7 +62,7 @@ def table_row(video: Row, media: Media | None) -> Row:
     return shown | rounded | {"page": page_name(video["video_id"]), "picture": bool(media and media.picture)}
 
 
-def context(store: Store, folder: Path, video: Row, lanes: list[Row], shots: list[Row], media: Media) -> Row:
+def context(store: Tables, folder: Path, video: Row, lanes: list[Row], shots: list[Row], media: Media) -> Row:
     location = store.folder.location
     start_s, end_s = (shots[0]["start_s"], shots[-1]["end_s"]) if shots else (0.0, 0.0)
     for lane in lanes:

@@ -1,4 +1,4 @@
 """What a run does, with no Ray: plans, passes, checkpoints and the order of work.
 
-schedule -> orders -> plan -> shot_range -> reader -> chunks -> stages -> engine -> journal -> assemble
+schedule -> executor -> work_items -> plan -> shot_range -> reader -> chunks -> stages -> engine -> journal
 """

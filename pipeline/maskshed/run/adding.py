@@ -12,7 +12,7 @@ from maskshed.run.job import Choices
 from maskshed.run.routes import is_route
 from maskshed.store.files import Folder
 from maskshed.store.layout import is_store
-from maskshed.store.reader import Store
+from maskshed.store.tables import Tables
 from maskshed.video.moments import parse_moment
 from maskshed.video.sources import Source
 
@@ -22,12 +22,8 @@ def as_stored(store: Location, sources: Iterable[Source], choices: Choices) -> t
     by_source: dict[Hashable, list[dict[str, Any]]] = defaultdict(list)
     by_id: dict[str, list[dict[str, Any]]] = {}
     if is_store(Folder.at(store)):
-        columns = ["video_id", "source", "method", "settings"]
-        for row in (
-            Store(store)
-            .videos(where="file IS NOT NULL AND settings IS NOT NULL", columns=columns)
-            .to_pylist()
-        ):
+        segmented = "FROM videos WHERE file IS NOT NULL AND settings IS NOT NULL ORDER BY video_id"
+        for row in Tables(store).sql(f"SELECT video_id, source, method, settings {segmented}").to_pylist():
             by_source[identity(row["source"])].append(row)
             by_id[row["video_id"]] = [row]
     found, inherited = [], None

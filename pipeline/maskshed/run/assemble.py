@@ -9,11 +9,11 @@ import pyarrow as pa
 from maskshed.run.journal import Journal
 from maskshed.run.plan import Plan
 from maskshed.store.records import MASKS, Shot
-from maskshed.store.work import Sealed
+from maskshed.store.work import Committed
 
 
-def seal(plan: Plan, journals: Sequence[Journal]) -> Sealed:
-    """Hand a video to the store. `journals` are those of all its stretches, in order."""
+def commit(plan: Plan, journals: Sequence[Journal]) -> Committed:
+    """Hand a video to the store. `journals` are those of all its shot ranges, in order."""
     checkpoints, video = [journal.checkpoint for journal in journals], plan.video
     bounds = [(shot.start, shot.stop) for checkpoint in checkpoints for shot in checkpoint.shots]
     ends_s = np.append(video.times_s[1:], video.times_s[-1] + 1 / video.fps)
@@ -32,13 +32,13 @@ def seal(plan: Plan, journals: Sequence[Journal]) -> Sealed:
     )
 
     def tables() -> Iterator[pa.Table]:
-        # Checked only if the store asks for the rows: a video that is sealed already has no checkpoints.
+        # Checked only if the store asks for the rows: a video that is committed already has no checkpoints.
         for journal in journals:
             journal.check_done()
             yield from _merged(journal)
 
     masks = _numbered(tables(), np.array([start for start, _ in bounds]), plan.first_id)
-    return plan.work.seal(record, shots, plan.stored_prompts, masks)
+    return plan.work.commit(record, shots, plan.stored_prompts, masks)
 
 
 def _merged(journal: Journal) -> Iterator[pa.Table]:

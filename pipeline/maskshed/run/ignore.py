@@ -23,7 +23,7 @@ class Ignore:
     boxes: tuple[Box, ...] = ()
     masks: tuple[Array, ...] = ()
 
-    def describe(self) -> list[object]:
+    def as_setting(self) -> list[object]:
         digests = [hashlib.sha256(np.packbits(mask).tobytes()).hexdigest()[:16] for mask in self.masks]
         return [*map(list, self.boxes), *digests]
 

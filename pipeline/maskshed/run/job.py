@@ -23,11 +23,16 @@ class Tuning:
     """A slow method gets chunks of about this much work, so that it too can be checkpointed often."""
     window_bytes: int = 512 << 20
     """A pass has no more pictures than this in flight, however many CPUs are free."""
-    stretch_frames: int = 100
-    """The least that is worth a task of its own. A video of less than twice this is short."""
+    range_frames: int = 100
+    """The least that is worth a task of its own."""
     checkpoint_s: float = 3.0
     stall_s: float = 60.0
     """Reading that gets nowhere for this long has hung."""
+
+    @property
+    def short_frames(self) -> int:
+        """A video with fewer frames is short: it is not worth splitting, or starting Ray for."""
+        return 2 * self.range_frames
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class Job:
         """The `settings` of a video's row: the method's, and the options that were given."""
         choices = self.choices
         options = _typed(source.start), _typed(source.end), choices.one_shot or None, choices.min_area
-        named = zip(_OPTIONS, (*options, choices.ignore.describe() or None), strict=True)
+        named = zip(_OPTIONS, (*options, choices.ignore.as_setting() or None), strict=True)
         given = {name: value for name, value in named if value is not None}
         return json.dumps(self.method.describe() | given, sort_keys=True)
 

@@ -22,16 +22,16 @@ from maskshed.video.opening import Video, index_video
 from maskshed.video.sources import Source
 from maskshed_stages.core.records import Search
 
-MOST_STRETCHES = 256
+MOST_RANGES = 256
 KEYFRAME_MARGIN = 16
-"""Finding a cut takes some frames before it, so a stretch starts this far past a keyframe."""
+"""Finding a cut takes some frames before it, so a shot range starts this far past a keyframe."""
 
 _VERSION = version("maskshed")
 _REPLACED = "it changed while it was being segmented; give the same command again"
 
 
 @dataclass(frozen=True)
-class Entry:
+class QueuedVideo:
     """A video as the driver knows it, before anything has been read."""
 
     source: Source
@@ -86,7 +86,7 @@ class Plan:
     def split(self, start: int, least: int) -> list[range]:
         """The frames from `start` on, cut where seeking is cheap into ranges of at least `least`."""
         stop, edges = self.span.stop, [start]
-        least = max(least, (stop - start) // MOST_STRETCHES)
+        least = max(least, (stop - start) // MOST_RANGES)
         places = np.append(self.video.keyframes + KEYFRAME_MARGIN, stop)
         while edges[-1] < stop:
             edge = int(places[places >= min(edges[-1] + least, stop)].min())
@@ -94,17 +94,17 @@ class Plan:
         return list(map(range, edges, edges[1:]))
 
 
-def make_plan(job: Job, entry: Entry) -> Plan:
+def make_plan(job: Job, queued: QueuedVideo) -> Plan:
     """Index a video and check its prompts. Raises `VideoError`."""
-    before = stamp(entry.source.uri)
-    video = index_video(entry.source.uri)
-    span = video.span(entry.source.start, entry.source.end)
-    layers = layered_prompts(job, entry, video)
+    before = stamp(queued.source.uri)
+    video = index_video(queued.source.uri)
+    span = video.span(queued.source.start, queued.source.end)
+    layers = layered_prompts(job, queued, video)
     prompts = in_effect(layers.rows, video, span)
     if not (source_fingerprint := fingerprint(video.uri)).startswith(before):
         raise video.error(_REPLACED)
     record = replace(
-        entry.record(job, "done"),
+        queued.record(job, "done"),
         frames=len(span),
         first_frame=span.start,
         width=video.width,
@@ -119,18 +119,18 @@ def make_plan(job: Job, entry: Entry) -> Plan:
     )
     first_id, choices = prompts.next_id if prompts else 1, job.choices
     search = Search(choices.min_area, choices.ignore.over(video), first_id) if record.discovered else None
-    notes = tuple(_notes(job, entry, video, span, layers))
-    return Plan(video, span, prompts, search, first_id, record, entry.work, layers.table, notes)
+    notes = tuple(_notes(job, queued, video, span, layers))
+    return Plan(video, span, prompts, search, first_id, record, queued.work, layers.table, notes)
 
 
-def layered_prompts(job: Job, entry: Entry, video: Video | None) -> PromptLayers:
+def layered_prompts(job: Job, queued: QueuedVideo, video: Video | None) -> PromptLayers:
     """The prompts that this run would store. `video` is needed if any are given."""
-    earlier = entry.earlier if job.add else None
+    earlier = queued.earlier if job.add else None
     rows = earlier.rows if earlier else []
-    if entry.given is not None:
+    if queued.given is not None:
         assert video is not None
-        rows = checked_rows(entry.given, video, video.span(entry.source.start, entry.source.end), rows)
-    return earlier.corrected(rows) if earlier else (entry.earlier or PromptLayers()).rebased(rows)
+        rows = checked_rows(queued.given, video, video.span(queued.source.start, queued.source.end), rows)
+    return earlier.corrected(rows) if earlier else (queued.earlier or PromptLayers()).rebased(rows)
 
 
 def identity(record: VideoRecord) -> str:
@@ -139,10 +139,10 @@ def identity(record: VideoRecord) -> str:
     return json.dumps([_VERSION, *made_of, record.discovered])
 
 
-def _notes(job: Job, entry: Entry, video: Video, span: range, layers: PromptLayers) -> Iterator[str]:
+def _notes(job: Job, queued: QueuedVideo, video: Video, span: range, layers: PromptLayers) -> Iterator[str]:
     shown = [row for row in layers.rows if row.object_id and row.shows_object]
     inside = {row.object_id for row in shown if row.frame in span}
-    prompted = objects_outside(entry.given or (), video, span).union(row.object_id or 0 for row in shown)
+    prompted = objects_outside(queued.given or (), video, span).union(row.object_id or 0 for row in shown)
     for name in natsorted(prompted - inside):
         what = f"object {name}" if isinstance(name, int) else f"the object of {name}"
         yield f"{what} is left out, as no prompt shows it in frames {span.start} to {span.stop - 1}"

@@ -46,7 +46,7 @@ class Reader:
 
     def _watched(self, numbers: Iterable[int], images: Iterator[Array]) -> Images:
         for number in numbers:
-            with self._checkpoint.clock.timing("read"), watched(self._job.tuning.stall_s):
+            with self._checkpoint.clock.timing("read"), watched():
                 image = next(images, None)
             if image is None:
                 return

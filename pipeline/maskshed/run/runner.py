@@ -43,12 +43,12 @@ def finish(chunk: Chunk, pictures: list[Any], observed: Observed, stepped: Stepp
 def run_here(loads: Iterator[Load]) -> Iterator[Finished]:
     """For videos so short that sending their frames elsewhere would cost more than it gains."""
     stepper = Stepper()
-    for chunk, pictures in map(_as_if_sent, prepared(loads)):
-        observed = _as_if_sent(observe(chunk, pictures))
-        yield finish(chunk, pictures, observed, _as_if_sent(step(stepper, chunk, observed)))
+    for chunk, pictures in map(as_if_sent, prepared(loads)):
+        observed = as_if_sent(observe(chunk, pictures))
+        yield finish(chunk, pictures, observed, as_if_sent(step(stepper, chunk, observed)))
 
 
-def _as_if_sent(value: _Value) -> _Value:
+def as_if_sent(value: _Value) -> _Value:
     """With read-only arrays, uncopied, as Ray delivers them: numba would compile again for writable ones."""
     buffers: list[pickle.PickleBuffer] = []
     data = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)

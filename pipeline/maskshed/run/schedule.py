@@ -1,32 +1,35 @@
-"""The driver's books: which order goes out next, and what follows from each report.
+"""A run's books: which work item goes out next, and what follows from each report.
 
-It holds only the videos that are at work, and its load follows the number of orders, not of frames.
+It holds only the videos that are at work, and its load follows the number of work items, not of frames.
 """
 
 import functools
 import itertools
 import logging
+import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+from maskshed.errors import MaskshedError, VideoError
 from maskshed.io.files import public
 from maskshed.prompts.prompt_set import PromptSet
+from maskshed.run.compare import KEEP_BOTH, Keep, Redo
 from maskshed.run.job import Job
-from maskshed.run.orders import Advanced, Begin, Order, Outcome, Review, Seal
-from maskshed.run.plan import Entry
-from maskshed.run.review import KEEP_BOTH, Keep, Redo
+from maskshed.run.plan import QueuedVideo
+from maskshed.run.progress import RunProgress
 from maskshed.run.routes import Routes
-from maskshed.run.tally import Tally
+from maskshed.run.watchdog import HangError
+from maskshed.run.work_items import Advanced, Begin, Commit, Compare, Outcome, WorkItem
 from maskshed.store.lease import Progress
 from maskshed.store.records import VideoRecord
-from maskshed.store.work import Sealed
+from maskshed.store.work import Committed
 from maskshed.store.writer import StoreWriter
 from maskshed.video.sources import Source
 
 ATTEMPTS = 3
-"""An order is given up when it has failed this often with no checkpoint in between."""
-REVIEW_BATCH = 32
+"""A work item is given up when it has failed this often with no checkpoint in between."""
+COMPARED_AT_ONCE = 32
 REFUSALS_NAMED = NOTES_SHOWN = 10
 
 log = logging.getLogger("maskshed")
@@ -34,9 +37,9 @@ log = logging.getLogger("maskshed")
 
 @dataclass(eq=False)
 class Ticket:
-    """An order, through all its attempts."""
+    """A work item, through all its attempts."""
 
-    order: Order
+    item: WorkItem
     video: "_Video | None" = None
     failures: int = 0
     frames_done: int | None = None
@@ -49,13 +52,26 @@ class Ticket:
 
 @dataclass(eq=False)
 class _Video:
-    entry: Entry
+    queued: QueuedVideo
     frames_total: int = 0
     frames_done: int = 0
     waiting: deque[Ticket] = field(default_factory=deque)
     running: int = 0
-    seal: Seal | None = None
+    commit: Commit | None = None
     failed: bool = False
+
+
+class CrashError(Exception):
+    """The process or the node that worked on a video is gone."""
+
+
+def cause_of(error: BaseException) -> str:
+    """One line for the user."""
+    if isinstance(error, HangError | CrashError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "the node ran out of memory"
+    return f"{type(error).__name__}: {public(str(error)).partition(chr(10))[0]}"
 
 
 class Schedule:
@@ -65,17 +81,21 @@ class Schedule:
         sources: Iterable[Source],
         prompts: PromptSet | None,
         writer: StoreWriter,
-        tally: Tally,
+        progress: RunProgress,
     ) -> None:
-        self._job, self._prompts, self._writer, self.tally = job, prompts, writer, tally
+        self._job, self._prompts, self._writer, self.progress = job, prompts, writer, progress
         sources = iter(sources)
         first = list(itertools.islice(sources, 2))
-        self._several = len(first) > 1
-        self._coming = self._first_orders(itertools.chain(first, sources))
+        self.is_collection = len(first) > 1
+        self._coming = self._first_items(itertools.chain(first, sources))
         self._next: deque[Ticket] = deque()
         self._claimed: set[str] = set()
         self._videos: list[_Video] = []
         self._frames_indexed = self._videos_indexed = 0
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._videos) or self._has_next()
 
     def take(self) -> Ticket | None:
         """Each video that has begun gets one CPU, then new videos do, and only then does any get more."""
@@ -92,6 +112,12 @@ class Schedule:
         video.running += 1
         return video.waiting.popleft()
 
+    def put_back(self, ticket: Ticket) -> None:
+        """It is the next that its video hands out."""
+        assert ticket.video is not None
+        ticket.video.running -= 1
+        ticket.video.waiting.appendleft(ticket)
+
     def advanced(self, ticket: Ticket, report: Advanced) -> None:
         video = ticket.video
         assert video is not None
@@ -105,99 +131,110 @@ class Schedule:
         gained = max(report.frames_done - ticket.frames_done, 0)
         ticket.frames_done += gained
         video.frames_done += gained
-        self.tally.frames_done += gained
+        self.progress.frames_done += gained
         if report.saved and gained:
             ticket.failures = 0
 
     def completed(self, ticket: Ticket, outcome: Outcome) -> None:
-        if isinstance(ticket.order, Review):
-            return self._judge(zip(ticket.order.entries, outcome.verdicts, strict=True))
+        if isinstance(ticket.item, Compare):
+            return self._decide(zip(ticket.item.videos, outcome.decisions, strict=True))
         video = ticket.video
         assert video is not None
         video.running -= 1
         if outcome.advanced:
             self.advanced(ticket, outcome.advanced)
-        if outcome.sealed:
-            self.tally.clock.add(outcome.clock)
+        if outcome.committed:
+            self.progress.clock.add(outcome.clock)
             self._videos.remove(video)
-            self._publish(outcome.sealed)
+            self._publish(outcome.committed)
             for note in outcome.notes:
-                self._note(f"{video.entry.source.video_id}: {note}")
+                self._note(f"{video.queued.source.video_id}: {note}")
         elif outcome.further:
-            video.waiting.extend(Ticket(order, video) for order in outcome.further)
-            video.seal = Seal(outcome.further[0].plan, tuple(order.starts for order in outcome.further))
-        elif video.seal and not video.running and not video.waiting:
-            video.waiting.append(Ticket(video.seal, video))
+            video.waiting.extend(Ticket(item, video) for item in outcome.further)
+            video.commit = Commit(outcome.further[0].plan, tuple(item.starts for item in outcome.further))
+        elif video.commit and not video.running and not video.waiting:
+            video.waiting.append(Ticket(video.commit, video))
+
+    def broke(self, ticket: Ticket, error: BaseException) -> None:
+        """An attempt ended in an error. Raises it, if no other video would fare better."""
+        if isinstance(error, VideoError):
+            self._fail(ticket, str(error))
+        elif isinstance(error, MaskshedError):
+            raise error from None
+        else:
+            log.debug("%s", public("".join(traceback.format_exception(error))))
+            self.lost(ticket, cause_of(error), weight=2 if isinstance(error, HangError) else 1)
 
     def lost(self, ticket: Ticket, cause: str, weight: int = 1) -> None:
         """An attempt broke down in a way that another may not. It counts as `weight` attempts."""
         ticket.failures += weight
-        if isinstance(ticket.order, Review):
-            entries = ticket.order.entries
+        if isinstance(ticket.item, Compare):
+            videos = ticket.item.videos
             if ticket.failures < ATTEMPTS:
-                self._next.extend(Ticket(Review((entry,)), failures=ticket.failures) for entry in entries)
+                self._next.extend(Ticket(Compare((queued,)), failures=ticket.failures) for queued in videos)
             else:
-                self._judge((entry, cause) for entry in entries)
+                self._decide((queued, cause) for queued in videos)
             return
         assert ticket.video is not None
-        source = public(ticket.video.entry.source.uri)
+        source = public(ticket.video.queued.source.uri)
         if ticket.failures >= ATTEMPTS:
-            return self.failed(ticket, f"{cause}, each time it was tried")
+            return self._fail(ticket, f"{cause}, each time it was tried")
         log.info("%s: %s; going on from its last checkpoint", source, cause)
-        ticket.video.running -= 1
-        ticket.video.waiting.appendleft(ticket)
+        self.put_back(ticket)
 
-    def failed(self, ticket: Ticket, error: str) -> None:
+    def _fail(self, ticket: Ticket, error: str) -> None:
         video = ticket.video
         assert video is not None
         video.failed = True
-        if (source := public(video.entry.source.uri)) not in error:
+        if (source := public(video.queued.source.uri)) not in error:
             error = f"{source}: {error}"
         self._videos.remove(video)
-        self._publish(video.entry.work.seal(video.entry.record(self._job, "failed", error)))
+        self._publish(video.queued.work.commit(video.queued.record(self._job, "failed", error)))
 
     def take_stock(self) -> None:
-        """Bring the tally, and what `maskshed status` sees, up to date."""
-        tally = self.tally
+        """Bring the progress, and what `maskshed status` sees, up to date."""
+        progress = self.progress
         indexed = [video for video in self._videos if video.frames_total]
-        tally.running = {v.entry.source.video_id: (v.frames_done, v.frames_total) for v in indexed}
-        total = tally.videos_total
+        progress.running = {v.queued.source.video_id: (v.frames_done, v.frames_total) for v in indexed}
+        total = progress.videos_total
         if self._videos_indexed and total is not None:
-            unknown = total - tally.videos.total() - len(indexed)
-            tally.frames_left = unknown * self._frames_indexed // self._videos_indexed + sum(
+            unknown = total - progress.videos.total() - len(indexed)
+            progress.frames_left = unknown * self._frames_indexed // self._videos_indexed + sum(
                 video.frames_total - video.frames_done for video in indexed
             )
-        to_do = total and total - tally.videos["unchanged"] - tally.videos["refused"]
-        self._writer.report(Progress(to_do, tally.frames_done, tally.running))
+        to_do = total and total - progress.videos["unchanged"] - progress.videos["refused"]
+        self._writer.report(Progress(to_do, progress.frames_done, progress.running))
 
     def _has_next(self) -> bool:
         if not self._next:
             self._next.extend(itertools.islice(self._coming, 1))
         return bool(self._next)
 
-    def _first_orders(self, sources: Iterable[Source]) -> Iterator[Ticket]:
-        stored: list[Entry] = []
+    def _first_items(self, sources: Iterable[Source]) -> Iterator[Ticket]:
+        stored: list[QueuedVideo] = []
         for source in sources:
             given = self._prompts.of(source) if self._prompts else None
             source, record = self._as_stored(source)
-            entry = Entry(
+            queued = QueuedVideo(
                 source, given, record if record and record.file else None, self._writer.work(source.video_id)
             )
-            if given is None and (not self._job.discover or (self._job.add and entry.stored)):
-                if entry.stored and not entry.is_lost:
-                    self.tally.videos["unchanged"] += 1
-                elif not record or self._claim(entry):
-                    self._publish(entry.work.seal(entry.record(self._job, "skipped", "no prompt names it")))
-            elif entry.stored is None:
-                if not record or self._claim(entry):
-                    yield self._begin(entry)
+            if given is None and (not self._job.discover or (self._job.add and queued.stored)):
+                if queued.stored and not queued.is_lost:
+                    self.progress.videos["unchanged"] += 1
+                elif not record or self._claim(queued):
+                    self._publish(
+                        queued.work.commit(queued.record(self._job, "skipped", "no prompt names it"))
+                    )
+            elif queued.stored is None:
+                if not record or self._claim(queued):
+                    yield self._begin(queued)
             else:
-                stored.append(entry)
-                if len(stored) == REVIEW_BATCH:
-                    yield Ticket(Review(tuple(stored)))
+                stored.append(queued)
+                if len(stored) == COMPARED_AT_ONCE:
+                    yield Ticket(Compare(tuple(stored)))
                     stored = []
         if stored:
-            yield Ticket(Review(tuple(stored)))
+            yield Ticket(Compare(tuple(stored)))
 
     def _as_stored(self, source: Source) -> tuple[Source, VideoRecord | None]:
         """With its row, and under that row's id if an earlier run reached the file by another route."""
@@ -210,50 +247,50 @@ class Schedule:
     def _routes(self) -> Routes:
         return Routes(self._writer.sources())
 
-    def _claim(self, entry: Entry) -> bool:
+    def _claim(self, queued: QueuedVideo) -> bool:
         """Two inputs may lead to one stored row, by its id and by its file. Only the first may replace it."""
-        if entry.source.video_id in self._claimed:
-            self._judge(
-                [(entry, f"{public(entry.source.uri)} shares this id with another input. {KEEP_BOTH}")]
+        if queued.source.video_id in self._claimed:
+            self._decide(
+                [(queued, f"{public(queued.source.uri)} shares this id with another input. {KEEP_BOTH}")]
             )
             return False
-        self._claimed.add(entry.source.video_id)
+        self._claimed.add(queued.source.video_id)
         return True
 
     def _note(self, note: str) -> None:
         log.warning("%s", note)
-        self.tally.notes_total += 1
-        if len(self.tally.notes) < NOTES_SHOWN:
-            self.tally.notes.append(note)
+        self.progress.notes_total += 1
+        if len(self.progress.notes) < NOTES_SHOWN:
+            self.progress.notes.append(note)
 
-    def _begin(self, entry: Entry) -> Ticket:
-        return Ticket(Begin(entry, self._several), _Video(entry))
+    def _begin(self, queued: QueuedVideo) -> Ticket:
+        return Ticket(Begin(queued, self.is_collection), _Video(queued))
 
-    def _judge(self, verdicts: Iterable[tuple[Entry, Keep | Redo | str]]) -> None:
-        for entry, verdict in verdicts:
-            if isinstance(verdict, str):
-                self.tally.videos["refused"] += 1
-                if len(self.tally.refusals) < REFUSALS_NAMED:
-                    self.tally.refusals.append(f"{entry.source.video_id}: {verdict}")
-            elif isinstance(verdict, Redo):
-                if self._claim(entry):
-                    self._next.append(self._begin(replace(entry, earlier=verdict.earlier)))
+    def _decide(self, decisions: Iterable[tuple[QueuedVideo, Keep | Redo | str]]) -> None:
+        for queued, decision in decisions:
+            if isinstance(decision, str):
+                self.progress.videos["refused"] += 1
+                if len(self.progress.refusals) < REFUSALS_NAMED:
+                    self.progress.refusals.append(f"{queued.source.video_id}: {decision}")
+            elif isinstance(decision, Redo):
+                if self._claim(queued):
+                    self._next.append(self._begin(replace(queued, earlier=decision.earlier)))
             else:
-                assert entry.stored is not None
-                self.tally.videos["unchanged"] += 1
-                if entry.has_moved or verdict.source_fingerprint != entry.stored.source_fingerprint:
+                assert queued.stored is not None
+                self.progress.videos["unchanged"] += 1
+                if queued.has_moved or decision.source_fingerprint != queued.stored.source_fingerprint:
                     self._writer.move(
-                        entry.source.video_id, public(entry.source.uri), verdict.source_fingerprint
+                        queued.source.video_id, public(queued.source.uri), decision.source_fingerprint
                     )
 
-    def _publish(self, sealed: Sealed) -> None:
-        record, tally = sealed.record, self.tally
-        self._writer.add(sealed)
-        tally.videos[record.status] += 1
-        tally.shots += len(sealed.shots)
-        tally.objects += record.objects
-        tally.masks += record.masks
-        tally.cut_short += len(sealed.shots) > 1 and record.prompts_fingerprint is not None
+    def _publish(self, committed: Committed) -> None:
+        record, progress = committed.record, self.progress
+        self._writer.add(committed)
+        progress.videos[record.status] += 1
+        progress.shots += len(committed.shots)
+        progress.objects += record.objects
+        progress.masks += record.masks
+        progress.cut_short += len(committed.shots) > 1 and record.prompts_fingerprint is not None
         if record.status == "failed":
             log.warning("failed: %s", record.error)
         elif record.status == "damaged":

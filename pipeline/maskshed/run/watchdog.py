@@ -1,6 +1,6 @@
 """Telling work that has hung from work that is slow.
 
-Code says what it is doing with `watched`, `working` or `waiting`. That has no effect unless the process has
+Code says what it is doing with `watched`, `working` or `waiting`. That has no effect unless its thread has
 a `Watchdog`, and what is done about a hang is up to whoever started that: only a worker may end itself.
 """
 
@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from maskshed.io import heartbeat
@@ -18,6 +19,10 @@ BUSY_SHARE = 0.02
 """A process that uses less of a CPU than this is not computing."""
 LOOKS = 20
 """In each `stall_s`."""
+
+
+class HangError(Exception):
+    """Work was given up for having hung."""
 
 
 @dataclass
@@ -50,25 +55,25 @@ class Activity:
 
 
 class Watchdog(threading.Thread):
-    """Calls `on_hang` with the cause when the innermost activity of this process has hung.
+    """Calls `on_hang` with the cause when the innermost activity of the thread that entered it has hung.
 
     It counts its own looks and not the clock, so a machine that has slept has not hung.
     """
 
-    def __init__(self, stall_s: float, on_hang: Callable[[str], None], on_look: Callable[[], None]) -> None:
+    def __init__(
+        self, stall_s: float, on_hang: Callable[[str], None], on_look: Callable[[], None] = lambda: None
+    ) -> None:
         super().__init__(daemon=True)
         self.stall_s, self._on_hang, self._on_look = stall_s, on_hang, on_look
         self.activity: Activity | None = None
         self._over = threading.Event()
 
     def __enter__(self) -> None:
-        global _watchdog
-        _watchdog, heartbeat.listener = self, self._beat
+        self._token, heartbeat.listener = _watchdog.set(self), _beat
         self.start()
 
     def __exit__(self, *_: object) -> None:
-        global _watchdog
-        _watchdog = heartbeat.listener = None
+        _watchdog.reset(self._token)
         self._over.set()
         self.join()
 
@@ -80,17 +85,18 @@ class Watchdog(threading.Thread):
             if (activity := self.activity) and (cause := activity.hang_after(pause_s, cpu_s - before)):
                 return self._on_hang(cause)
 
-    def _beat(self) -> None:
-        if activity := self.activity:
-            activity.beat()
+
+_watchdog = ContextVar[Watchdog | None]("watchdog", default=None)
 
 
-_watchdog: Watchdog | None = None
+def _beat() -> None:
+    if (watchdog := _watchdog.get()) and (activity := watchdog.activity):
+        activity.beat()
 
 
-def watched(stall_s: float) -> AbstractContextManager[None]:
+def watched() -> AbstractContextManager[None]:
     """For reading. It has hung if it reads nothing for `stall_s`, however busy it is."""
-    return _doing(lambda _: Activity("reading it", stall_s))
+    return _doing(lambda stall_s: Activity("reading it", stall_s))
 
 
 def working(name: str) -> AbstractContextManager[None]:
@@ -105,7 +111,7 @@ def waiting(name: str) -> AbstractContextManager[None]:
 
 @contextmanager
 def _doing(activity_for: Callable[[float], Activity]) -> Iterator[None]:
-    if (watchdog := _watchdog) is None:
+    if (watchdog := _watchdog.get()) is None:
         yield
         return
     outer, watchdog.activity = watchdog.activity, activity_for(watchdog.stall_s)

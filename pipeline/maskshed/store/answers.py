@@ -9,8 +9,9 @@ from duckdb import DuckDBPyRelation
 
 from maskshed.errors import MaskshedError, UsageError
 from maskshed.io.files import cause
-from maskshed.store.reader import Store
+from maskshed.store.guard import Guard
 from maskshed.store.sql import Connection, identifier, quoted, session
+from maskshed.store.tables import Tables
 
 ROWS_SHOWN = 100
 COPY_OPTIONS = {
@@ -24,7 +25,7 @@ _FORMULA = r"(?s)^(\s*[=@]|\s*[-+].*[(!|])"
 
 
 def answer(
-    store: Store, query: str, zones: str | None = None, output: Path | None = None, format: str | None = None
+    store: Tables, query: str, zones: str | None = None, output: Path | None = None, format: str | None = None
 ) -> None:
     """Write to `output`, or else to standard output."""
     format = format or (output.suffix.lower().lstrip(".") if output else "table")
@@ -32,6 +33,8 @@ def answer(
         raise UsageError(f"cannot write {output or format}: choose a --format from {', '.join(COPY_OPTIONS)}")
     if format == "parquet" and output is None:
         raise UsageError("Parquet goes to a file: name one with --output")
+    if output:
+        Guard(store, [zones]).check(output)
 
     def run(db: Connection) -> None:
         rows = db.sql(query)

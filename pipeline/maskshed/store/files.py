@@ -4,24 +4,23 @@ import contextlib
 import errno
 import os
 import tempfile
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
 
 from maskshed.errors import MaskshedError
+from maskshed.io.buckets import RemoteFile
 from maskshed.io.files import absolute, locate, public
 
 Result = TypeVar("Result")
 
 REQUESTS_AT_ONCE = 32
-SHORT_READ_WAITS_S = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, *[3.2] * 30)
 DRAFTS = "_work/drafts"
 """Where a local file is written before it takes its name."""
 
@@ -74,8 +73,9 @@ class Folder:
         return self.info("").type != fs.FileType.NotFound
 
     def open(self, name: str) -> pa.NativeFile:
-        file = self.filesystem.open_input_file(self.path(name))
-        return file if self.is_local else pa.PythonFile(_PatientObject(file), mode="r")
+        if self.is_local:
+            return self.filesystem.open_input_file(self.path(name))
+        return pa.PythonFile(RemoteFile(self.filesystem, self.path(name), self.location), mode="r")
 
     def read(self, name: str) -> bytes | None:
         with self.explained("read"), contextlib.suppress(FileNotFoundError), self.open(name) as file:
@@ -132,7 +132,7 @@ class Folder:
         try:
             yield
         except OSError as error:
-            cause = os.strerror(error.errno) if error.errno else public(str(error))
+            cause = os.strerror(error.errno) if error.errno not in (None, errno.EIO) else public(str(error))
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 cause = (
                     "the disk is full. What is stored is intact: make room and give the same command again"
@@ -144,32 +144,6 @@ class Folder:
             whole = source.read_buffer()
             with self.filesystem.open_output_stream(self.path(name), compression=None) as target:
                 target.write(whole)
-
-
-class _PatientObject:
-    """An object whose short reads are tried again too.
-
-    pyarrow receives S3's error in the read's own buffer, and gives up at once if it does not fit there.
-    """
-
-    def __init__(self, file: pa.NativeFile) -> None:
-        self._file = file
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._file, name)
-
-    def read(self, size: int | None = None) -> bytes:
-        return self.read_buffer(size).to_pybytes()
-
-    def read_buffer(self, size: int | None = None) -> pa.Buffer:
-        for wait_s in SHORT_READ_WAITS_S:
-            try:
-                return self._file.read_buffer(size)
-            except OSError as error:
-                if "Failed to flush response stream" not in str(error):
-                    raise
-            time.sleep(wait_s)
-        return self._file.read_buffer(size)
 
 
 def _rename_durably(draft: Path, target: Path) -> None:

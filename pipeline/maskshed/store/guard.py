@@ -13,11 +13,12 @@ from pathlib import Path
 
 from maskshed.errors import UsageError, VideoError
 from maskshed.io import files
+from maskshed.io.written import MARKER
 from maskshed.prompts.masks import MaskReader, object_ids, save_labels
 from maskshed.store.files import Folder
-from maskshed.store.layout import MARKER, WORK
-from maskshed.store.reader import Store
+from maskshed.store.layout import WORK
 from maskshed.store.records import SCHEMAS
+from maskshed.store.tables import Tables
 from maskshed.video.fingerprints import unchanged
 from maskshed.video.images import is_image
 from maskshed.video.sources import is_video
@@ -31,7 +32,7 @@ _STORE_PARTS = {MARKER, WORK, INPUTS, *SCHEMAS}
 class Guard:
     """Protects every store, the sources and prompts of this one, and the command's own `inputs`."""
 
-    def __init__(self, store: Store | None = None, inputs: Iterable[files.Location | None] = ()) -> None:
+    def __init__(self, store: Tables | None = None, inputs: Iterable[files.Location | None] = ()) -> None:
         self._store = store
         given = [*_local(inputs), *(_remembered(store.folder) if store else ())]
         self._inputs = set(map(files.identity, given))

@@ -12,14 +12,14 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from maskshed.errors import UsageError
+from maskshed.io.written import MARKER
 from maskshed.store import checksums
 from maskshed.store.files import Folder, StoreError
 from maskshed.store.records import FORMAT_VERSION, SCHEMAS
 
-MARKER = "maskshed.json"
 WORK = "_work"
 INTENT = f"{WORK}/publishing.json"
-"""Which sealed videos are on their way into which files."""
+"""Which committed videos are on their way into which files."""
 
 ROW_GROUP_BYTES = 64 << 20
 """Before compression. Smaller groups fetch one mask sooner, and make every scan read longer footers."""
@@ -63,7 +63,7 @@ def mark_as_store(folder: Folder) -> None:
 
 
 def read_intent(folder: Folder) -> tuple[str, list[tuple[str, str]]] | None:
-    """The file that a run was writing, and each sealed video with its file of `videos`."""
+    """The file that a run was writing, and each committed video with its file of `videos`."""
     try:
         file, listings = json.loads(folder.read(INTENT) or b"")
     except (ValueError, TypeError):

@@ -1,4 +1,4 @@
-"""Moves sealed videos into the tables.
+"""Moves committed videos into the tables.
 
 A video's rows stay for good in the files that they first went to. New rows join the newest files, which are
 written again, until those are full. So a store has few files however slowly it grew. Writing the same videos
@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from maskshed.store.files import Folder
 from maskshed.store.layout import INTENT, file_name, read_batches, read_intent, table_files, write_table
 from maskshed.store.records import SHOTS, VIDEOS, VideoRecord
-from maskshed.store.work import SEALED, Sealed, read_sealed
+from maskshed.store.work import COMMITTED, Committed, read_committed
 
 FILE_BYTES = 128 << 20
 FILE_VIDEOS = 10_000
@@ -27,13 +27,13 @@ FETCHED_WHOLE_BYTES = 4 << 20
 
 
 class _Placed(NamedTuple):
-    video: Sealed
+    video: Committed
     listing: str
     """The file of its row in `videos`. That is an older one if it once failed or was skipped."""
 
 
 class Publisher:
-    """For the holder of the lease alone. Making one finishes whatever a dead run had sealed."""
+    """For the holder of the lease alone. Making one finishes whatever a dead run had committed."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
@@ -41,14 +41,16 @@ class Publisher:
         """How much the last `publish` wrote."""
         if intent := read_intent(folder):
             file, listings = intent
-            sealed = ((read_sealed(folder, name), listing) for name, listing in listings)
-            self._write(file, [_Placed(video, listing) for video, listing in sealed if video])
+            committed = ((read_committed(folder, name), listing) for name, listing in listings)
+            self._write(file, [_Placed(video, listing) for video, listing in committed if video])
         elif not table_files(folder, "videos"):
             self._write(file_name(0), [])
         self._load()
-        if left := [f"{SEALED}/{entry.base_name}" for entry in folder.entries(SEALED)]:
-            self.publish([v for name in left if name.endswith(".json") and (v := read_sealed(folder, name))])
-            folder.remove_folder(SEALED)
+        if left := [f"{COMMITTED}/{entry.base_name}" for entry in folder.entries(COMMITTED)]:
+            self.publish(
+                [v for name in left if name.endswith(".json") and (v := read_committed(folder, name))]
+            )
+            folder.remove_folder(COMMITTED)
             self._load()
 
     def stored(self, video_id: str) -> VideoRecord | None:
@@ -62,7 +64,7 @@ class Publisher:
             for rows in self._videos.select(["video_id", "source"]).filter(wanted).to_batches(FILE_VIDEOS):
                 yield from zip(*rows.to_pydict().values(), strict=True)
 
-    def publish(self, videos: Sequence[Sealed]) -> None:
+    def publish(self, videos: Sequence[Committed]) -> None:
         by_file = defaultdict(list)
         for video in sorted(videos, key=lambda video: video.record.video_id):
             old, listing = self._find(video.record.video_id)
@@ -104,7 +106,7 @@ class Publisher:
         self._newest_videos = len(tables[-1])
         self._newest_bytes = self._folder.info(f"masks/{files[-1].base_name}").size
 
-    def _place(self, video: Sealed) -> str:
+    def _place(self, video: Committed) -> str:
         size = sum(video.sizes.values())
         is_full = self._newest_videos >= FILE_VIDEOS or self._newest_bytes >= FILE_BYTES
         if is_full or (self._newest_videos and size >= FILE_BYTES):
@@ -120,7 +122,7 @@ class Publisher:
         )
         results = [video for video, _ in placed if video.sizes]
         is_new = not folder.exists(f"videos/{file}")
-        changes: dict[tuple[str, str], list[Sealed]] = {}
+        changes: dict[tuple[str, str], list[Committed]] = {}
         if results or is_new:
             changes = {(table, file): results for table in ("masks", "shots", "prompts")}
         if is_new:
@@ -131,13 +133,13 @@ class Publisher:
         for (table, name), videos in changes.items():
             rows = itertools.chain(self._others(f"{table}/{name}", videos), self._rows(table, file, videos))
             size += write_table(folder, f"{table}/{name}", table, rows)
-        # Without its record, what is left of a sealed video is passed over.
+        # Without its record, what is left of a committed video is passed over.
         for kinds in (["json"], ["masks", "prompts"]):
             list(folder.map(folder.remove, [name for video in results for name in video.names(kinds)]))
         folder.remove(INTENT)
         return size
 
-    def _others(self, name: str, videos: Sequence[Sealed]) -> Iterator[pa.Table]:
+    def _others(self, name: str, videos: Sequence[Committed]) -> Iterator[pa.Table]:
         """The rows of a file that are not of these videos."""
         ids = pa.array([video.record.video_id for video in videos], pa.string())
         if self._folder.exists(name):
@@ -146,7 +148,7 @@ class Publisher:
                     replaced = pc.is_in(rows["video_id"], ids)
                     yield rows.filter(pc.invert(replaced)) if pc.any(replaced).as_py() else rows
 
-    def _rows(self, table: str, file: str, videos: Sequence[Sealed]) -> Iterator[pa.Table]:
+    def _rows(self, table: str, file: str, videos: Sequence[Committed]) -> Iterator[pa.Table]:
         if table == "shots":
             shots = [{"video_id": v.record.video_id, **vars(shot)} for v in videos for shot in v.shots]
             yield pa.Table.from_pylist(shots, SHOTS)

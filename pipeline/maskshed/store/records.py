@@ -6,6 +6,8 @@ from typing import Literal
 
 import pyarrow as pa
 
+from maskshed.prompts.schema import PROMPT_COLUMNS
+
 FORMAT_VERSION = 1
 
 Status = Literal["done", "damaged", "failed", "skipped"]
@@ -91,21 +93,7 @@ MASKS = _schema(
 SHOTS = _schema(
     shot=pa.int32(), first_frame=pa.int32(), last_frame=pa.int32(), start_s=pa.float64(), end_s=pa.float64()
 )
-PROMPTS = _schema(
-    frame=pa.int32(),
-    object_id=pa.int64(),
-    label=pa.string(),
-    score=pa.float64(),
-    rle=pa.string(),
-    x0=pa.float64(),
-    y0=pa.float64(),
-    x1=pa.float64(),
-    y1=pa.float64(),
-    x=pa.float64(),
-    y=pa.float64(),
-    inside=pa.bool_(),
-    absent=pa.bool_(),
-)
+PROMPTS = _schema(**PROMPT_COLUMNS)
 VIDEOS = _schema(
     source=pa.string(),
     status=pa.string(),

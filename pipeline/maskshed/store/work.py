@@ -19,13 +19,14 @@ from maskshed.store.layout import WORK, read_rows, write_table
 from maskshed.store.records import PROMPTS, SEGMENTED, Shot, VideoRecord
 
 UNFINISHED = f"{WORK}/unfinished"
-SEALED = f"{WORK}/sealed"
+COMMITTED = f"{WORK}/sealed"
+"""Its name on the disk is part of the store's format."""
 _FINGERPRINT = ".fingerprint"
 _made_from = attrgetter("method", "settings", "source_fingerprint", "prompts_fingerprint")
 
 
 @dataclass(frozen=True)
-class Sealed:
+class Committed:
     """A whole video that waits under `_work` to be published. It survives a crash."""
 
     record: VideoRecord
@@ -37,27 +38,27 @@ class Sealed:
 
     def name(self, kind: str) -> str:
         """Its file for `masks` or `prompts`, or this record's own for `json`."""
-        return f"{SEALED}/{_key(self.record.video_id)}.{kind}"
+        return f"{COMMITTED}/{_key(self.record.video_id)}.{kind}"
 
     def names(self, kinds: Iterable[str]) -> list[str]:
         """Those of them that it has."""
         return [self.name(kind) for kind in kinds if kind in self.sizes or kind == "json"]
 
 
-_SEALED_JSON = TypeAdapter(Sealed)
+_COMMITTED_JSON = TypeAdapter(Committed)
 
 
-def read_sealed(folder: Folder, name: str) -> Sealed | None:
+def read_committed(folder: Folder, name: str) -> Committed | None:
     """None if it is not there, or is damaged, so that the video is done again."""
     try:
-        video = _SEALED_JSON.validate_json(folder.read(name) or b"")
+        video = _COMMITTED_JSON.validate_json(folder.read(name) or b"")
     except ValidationError:
         return None
     return None if any(damage(folder, video.name(table)) for table in video.sizes) else video
 
 
 def stored_prompts(folder: Folder, video: VideoRecord) -> pa.Table:
-    """Its rows of `prompts`, in the order in which they were sealed."""
+    """Its rows of `prompts`, in the order in which they were committed."""
 
     def read() -> pa.Table:
         rows = read_rows(folder, f"prompts/{video.file}", video_id=video.video_id)
@@ -96,36 +97,38 @@ class VideoWork:
     def read_bytes(self, name: str) -> bytes | None:
         return self.folder.read(self._name(name))
 
-    def seal(
+    def commit(
         self,
         record: VideoRecord,
         shots: Sequence[Shot] = (),
         prompts: pa.Table | None = None,
         masks: Iterable[pa.Table] = (),
-    ) -> Sealed:
+    ) -> Committed:
         """Write the whole video, from `masks` in order of frame and object, and drop its checkpoints.
 
-        The result goes to `StoreWriter.add`. Sealing a video again, when the first result was lost on its
+        The result goes to `StoreWriter.add`. Committing a video again, when the first result was lost on its
         way, gives that result. A failed video keeps its checkpoints, and costs too little to be written.
         """
         totals = _Totals()
-        sealed = Sealed(totals.completed(record), list(shots), {})
+        committed = Committed(totals.completed(record), list(shots), {})
         if record.status not in SEGMENTED:
-            return sealed
-        earlier = read_sealed(self.folder, sealed.name("json"))
+            return committed
+        earlier = read_committed(self.folder, committed.name("json"))
         if earlier is not None and _made_from(earlier.record) == _made_from(record):
             return earlier
-        sizes = {"masks": write_table(self.folder, sealed.name("masks"), "masks", map(totals.count, masks))}
+        sizes = {
+            "masks": write_table(self.folder, committed.name("masks"), "masks", map(totals.count, masks))
+        }
         if prompts is not None and len(prompts):
             ids = pa.repeat(record.video_id, len(prompts))
             rows = prompts.select(PROMPTS.names[1:]).add_column(0, "video_id", ids)
-            sizes["prompts"] = write_table(self.folder, sealed.name("prompts"), "prompts", [rows])
-        sealed = Sealed(
+            sizes["prompts"] = write_table(self.folder, committed.name("prompts"), "prompts", [rows])
+        committed = Committed(
             totals.completed(record), list(shots), sizes, sorted(_shown(record, shots, prompts) - totals.seen)
         )
-        self.folder.write(sealed.name("json"), _SEALED_JSON.dump_json(sealed))
+        self.folder.write(committed.name("json"), _COMMITTED_JSON.dump_json(committed))
         self.discard()
-        return sealed
+        return committed
 
     def _name(self, name: str = "") -> str:
         return f"{UNFINISHED}/{_key(self.video_id)}/{name}".rstrip("/")

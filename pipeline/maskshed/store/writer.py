@@ -16,7 +16,7 @@ from maskshed.store.layout import WORK, is_store, mark_as_store
 from maskshed.store.lease import BEAT_S, Lease, Progress
 from maskshed.store.publisher import FILE_BYTES, FILE_VIDEOS, Publisher
 from maskshed.store.records import VideoRecord
-from maskshed.store.work import Sealed, VideoWork
+from maskshed.store.work import Committed, VideoWork
 
 WAIT_S_PER_MB = 1.5
 """Publishing writes whole files again, so the more it last wrote, the longer it waits."""
@@ -37,7 +37,7 @@ class StoreWriter:
         self._lease = Lease(self.folder)
         self._progress = Progress()
         self._added = 0
-        self._waiting: list[Sealed] = []
+        self._waiting: list[Committed] = []
         self._moved: list[tuple[str, tuple[str, str]]] = []
         self._published_at = time.monotonic()
         self._closing = threading.Event()
@@ -87,7 +87,7 @@ class StoreWriter:
     def work(self, video_id: str) -> VideoWork:
         return VideoWork(self.folder, video_id)
 
-    def add(self, video: Sealed) -> None:
+    def add(self, video: Committed) -> None:
         """Publish it soon, in place of any stored rows. A failure never replaces stored results."""
         self._raise_failure()
         self._waiting.append(video)

@@ -11,8 +11,7 @@ from pyarrow.fs import FileType
 
 from maskshed.errors import UsageError
 from maskshed.io import files
-from maskshed.io.written import NOTE, read_written
-from maskshed.store.layout import MARKER
+from maskshed.io.written import MARKER, NOTE, read_written
 from maskshed.video.frame_folder import frame_files, stacks_among
 from maskshed.video.frames import last_number
 from maskshed.video.images import is_image, stem

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from maskshed.api.evaluation.masks import Evaluation, evaluate_masks
 from maskshed.api.evaluation.mot_files import find_truth
 from maskshed.api.evaluation.tracks import TrackingEvaluation, evaluate_tracks
-from maskshed.store.reader import Store
+from maskshed.api.reader import Store
 
 __all__ = ["Evaluation", "TrackingEvaluation", "evaluate"]
 

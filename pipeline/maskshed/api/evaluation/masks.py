@@ -11,10 +11,10 @@ import numpy as np
 
 from maskshed.api.evaluation.tally import Key, ObjectScore, Tally
 from maskshed.api.evaluation.true_masks import read_true_masks
+from maskshed.api.reader import Store
 from maskshed.errors import UsageError
 from maskshed.prompts.mask_folders import MaskFolder
 from maskshed.prompts.masks import object_ids
-from maskshed.store.reader import Store
 from maskshed.store.selection import ChosenVideo, Mask, select
 from maskshed_stages.core import rle
 from maskshed_stages.core.metrics import ForegroundCounts

@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from maskshed.api.evaluation.mot_files import Box, TrueFrame, read_truth
+from maskshed.api.reader import Store
 from maskshed.errors import UsageError
-from maskshed.store.reader import Store
 
 
 @dataclass(frozen=True)

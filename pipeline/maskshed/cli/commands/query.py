@@ -18,7 +18,7 @@ def command(
     ] = None,
 ) -> None:
     """Ask a store a question in SQL."""
+    from maskshed.api.reader import Store
     from maskshed.store.answers import answer
-    from maskshed.store.reader import Store
 
     answer(Store(store), sql, zones, output, format)

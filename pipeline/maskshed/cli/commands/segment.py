@@ -136,5 +136,5 @@ def command(
             address=address,
             on_progress=display.show,
         )
-    if display.tally and display.tally.videos["failed"]:
+    if display.progress and display.progress.videos["failed"]:
         raise typer.Exit(1)

@@ -13,8 +13,8 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")] = False,
 ) -> None:
     """Show what is done, running and failed, also while a run goes on."""
+    from maskshed.api.reader import Store
     from maskshed.store.layout import REDO_ADVICE
-    from maskshed.store.reader import Store
 
     now = Store(store).status()
     if as_json:

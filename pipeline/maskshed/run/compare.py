@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from maskshed.prompts.corrections import PromptLayers, stored_digests
 from maskshed.run.job import Job, split_settings
-from maskshed.run.plan import Entry, layered_prompts
+from maskshed.run.plan import QueuedVideo, layered_prompts
 from maskshed.store.records import VideoRecord
 from maskshed.store.work import stored_prompts
 from maskshed.video.fingerprints import confirmed
@@ -30,15 +30,15 @@ class Redo:
     """The stored prompts, if they carry over."""
 
 
-def review(job: Job, entry: Entry) -> Keep | Redo:
+def compare(job: Job, queued: QueuedVideo) -> Keep | Redo:
     """Raises `RefusalError` if doing the video again takes the user's word."""
-    stored, uri = entry.stored, entry.source.uri
+    stored, uri = queued.stored, queued.source.uri
     assert stored is not None
     if stored.source_fingerprint is None:  # Its row of `videos` was lost. Only its prompts are known.
-        return Redo(None if job.afresh else _earlier(entry))
-    source_fingerprint = confirmed(uri, stored.source_fingerprint, trust_stamp=not entry.has_moved)
+        return Redo(None if job.afresh else _earlier(queued))
+    source_fingerprint = confirmed(uri, stored.source_fingerprint, trust_stamp=not queued.has_moved)
     if source_fingerprint is None:
-        if entry.has_moved:
+        if queued.has_moved:
             raise RefusalError(f"its id is taken by {stored.source}, which has other bytes. {KEEP_BOTH}")
         cause = "the source's bytes have changed, so it may be another video of the same name"
         _need_overwrite(
@@ -46,20 +46,20 @@ def review(job: Job, entry: Entry) -> Keep | Redo:
         )
         return Redo(None)
 
-    differences = _other_settings(job, stored, entry.record(job, "done"))
-    stands = not differences and not entry.is_lost
+    differences = _other_settings(job, stored, queued.record(job, "done"))
+    stands = not differences and not queued.is_lost
     digest, base_digest = stored_digests(stored.prompts_fingerprint)
-    video = None if entry.given is None else index_video(uri)
+    video = None if queued.given is None else index_video(uri)
 
     def wanted(earlier: PromptLayers | None) -> PromptLayers:
-        return layered_prompts(job, replace(entry, earlier=earlier), video)
+        return layered_prompts(job, replace(queued, earlier=earlier), video)
 
     if job.afresh:
         return Keep(source_fingerprint) if stands and wanted(None).digest == digest else Redo(None)
     if stands and not job.add and wanted(None).digest in (digest, base_digest):
         return Keep(source_fingerprint)  # The usual case, for which the stored prompts need not be read.
 
-    earlier = _earlier(entry)
+    earlier = _earlier(queued)
     if earlier.digest != digest:
         if wanted(None).digest != digest:
             differences.append("its stored prompts were lost, and this command does not give them all")
@@ -75,10 +75,10 @@ def review(job: Job, entry: Entry) -> Keep | Redo:
     return Redo(earlier)
 
 
-def _earlier(entry: Entry) -> PromptLayers:
-    stored = entry.stored
+def _earlier(queued: QueuedVideo) -> PromptLayers:
+    stored = queued.stored
     assert stored is not None
-    table = stored_prompts(entry.work.folder, stored)
+    table = stored_prompts(queued.work.folder, stored)
     if stored.source_fingerprint is None:
         return PromptLayers.stored(table, PromptLayers.stored(table, None).digest)
     return PromptLayers.stored(table, stored.prompts_fingerprint)

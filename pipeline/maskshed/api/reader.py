@@ -2,25 +2,19 @@
 
 import html
 import importlib.util
-import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from maskshed.errors import UsageError
-from maskshed.store.damage import find_damage
-from maskshed.store.files import Folder
-from maskshed.store.layout import damage_error, is_store, read_rows, table_files
-from maskshed.store.records import SEGMENTED, VideoRecord
-from maskshed.store.sql import identifier, quoted, session
-from maskshed.store.status import StoreStatus, status
+from maskshed.store.layout import read_rows, table_files
+from maskshed.store.records import VideoRecord
+from maskshed.store.sql import identifier, quoted
+from maskshed.store.tables import Tables
 from maskshed_stages.core.records import Array
 from maskshed_stages.core.rle import Runs, decode, paint
-
-if TYPE_CHECKING:
-    from maskshed.store.zones import Zones
 
 Columns = Sequence[str] | None
 
@@ -33,28 +27,12 @@ _ORDER = {
 }
 
 
-class Store:
+class Store(Tables):
     """A store, for reading. Each call sees the videos that are finished by then.
 
     The methods that give a table take a video's id, an SQL condition `where` and the `columns` that are
     wanted. Only the row groups and columns that those need are read.
     """
-
-    def __init__(self, location: "str | os.PathLike[str] | Store") -> None:
-        self.folder: Folder = location.folder if isinstance(location, Store) else Folder.at(location)
-        if not is_store(self.folder):
-            cause = "is not a maskshed store" if self.folder.has_anything() else "does not exist"
-            raise UsageError(f"{self.folder.location} {cause}")
-
-    def sql(self, query: str, parameters: Sequence[Any] = (), *, zones: "Zones | None" = None) -> pa.Table:
-        """DuckDB SQL on the tables, `tracks` and, given `zones`, `zone_visits`. `?` takes a parameter."""
-
-        def run(db: Any) -> pa.Table:
-            relation = db.sql(query, params=parameters)
-            return pa.table({}) if relation is None else relation.to_arrow_table()
-
-        with session(self.folder, run, query, zones) as table:
-            return table
 
     def masks(self, video_id: str | None = None, *, where: str = "true", columns: Columns = None) -> pa.Table:
         return self._table("masks", video_id, where, columns)
@@ -76,17 +54,6 @@ class Store:
         self, video_id: str | None = None, *, where: str = "true", columns: Columns = None
     ) -> pa.Table:
         return self._table("tracks", video_id, where, columns)
-
-    def video(self, video_id: str) -> VideoRecord:
-        """The row of a video that has results."""
-        for file in table_files(self.folder, "videos"):
-            for rows in read_rows(self.folder, f"videos/{file.base_name}", video_id=video_id):
-                video = VideoRecord(**rows.to_pylist()[0])
-                if video.status not in SEGMENTED:
-                    raise UsageError(f"{video_id} has no masks: it is {video.status} ({video.error})")
-                return video
-        self._check("videos")
-        raise UsageError(f"{self.folder.location} has no video {video_id!r}")
 
     def labels(self, video_id: str, frame: int) -> Array:
         """One frame's (height, width) int32 image of object ids, with 0 for background."""
@@ -144,9 +111,6 @@ class Store:
         self._check(table)
         return read_dataset(paths, self.folder.filesystem, columns)
 
-    def status(self) -> StoreStatus:
-        return status(self.folder)
-
     def __repr__(self) -> str:
         return f"Store({self.folder.location!r})"
 
@@ -156,10 +120,6 @@ class Store:
         counts |= {"frames": now.frames, "objects": now.objects, "masks": now.masks}
         cells = "".join(f"<tr><th>{name}</th><td>{count:,}</td></tr>" for name, count in counts.items())
         return f"<b>maskshed store</b> <code>{html.escape(now.location)}</code><table>{cells}</table>"
-
-    def _check(self, table: str) -> None:
-        if found := find_damage(self.folder, [table]):
-            raise damage_error(self.folder, *min(found.items()))
 
     def _table(self, table: str, video_id: str | None, where: str, columns: Columns) -> pa.Table:
         names = "*" if columns is None else ", ".join(map(identifier, columns))

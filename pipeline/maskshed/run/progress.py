@@ -12,7 +12,7 @@ from maskshed.run.clock import Clock
 
 
 @dataclass
-class Tally:
+class RunProgress:
     videos_total: int | None = None
     """Unknown until the inputs have been listed."""
     videos: Counter[str] = field(default_factory=Counter)
