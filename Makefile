@@ -38,8 +38,8 @@ lint: .venv/dev
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
-# TrackEval asks for the GUI build of OpenCV, which breaks the headless one.
+# TrackEval asks for the GUI build of OpenCV, which breaks the headless one, and timm for torchvision.
 .venv/extras: .venv/dev
 	$(BIN)/pip install --quiet --editable ".[fit,keyframe,dev-extras]" "$(TORCH)"
-	$(BIN)/pip install --quiet --no-deps "trackeval==1.3.0"
+	$(BIN)/pip install --quiet --no-deps "trackeval==1.3.0" "timm==1.1.0"
 	touch $@

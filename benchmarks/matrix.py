@@ -153,12 +153,14 @@ class Matrix:
 
     def startup(self) -> None:
         """A 2-second clip, from command to exit. It needs no Ray, and may cost 5 times the floor."""
-        self._warm_up("fast")
-        video, mask, store = str(self._clip.video), str(self._clip.mask(0)), str(self._output())
-        job = ["-m", "maskshed", "segment", video, "--mask", mask, "-o", store]
-        if self._given.api:
-            job = ["-c", f"import maskshed; maskshed.segment({video!r}, {store!r}, mask={mask!r})"]
-        _compare("2-seconds", "50 frames", *(run_alone(words) for words in (job, [FLOORS, "imports"])))
+        video, mask = str(self._clip.video), str(self._clip.mask(0))
+        for _ in range(2):  # The first run may compile.
+            store = str(self._output())
+            job = ["-m", "maskshed", "segment", video, "--mask", mask, "-o", store]
+            if self._given.api:
+                job = ["-c", f"import maskshed; maskshed.segment({video!r}, {store!r}, mask={mask!r})"]
+            ours = run_alone(job)
+        _compare("2-seconds", "50 frames", ours, run_alone([FLOORS, "imports"]))
 
     def tracker(self) -> None:
         for objects in 1, 5, 20:

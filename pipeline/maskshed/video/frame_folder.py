@@ -13,7 +13,7 @@ from PIL import Image
 from maskshed.errors import VideoError
 from maskshed.io import files
 from maskshed.video.frames import last_number
-from maskshed.video.image_series import Images, ImageSeries, describe
+from maskshed.video.image_series import Images, ImageSeries, series_fields
 from maskshed.video.images import is_image, read_image, stem
 from maskshed.video.tiff_stack import is_stack, is_tiff
 
@@ -86,7 +86,7 @@ def index_folder(uri: str) -> FrameFolder:
     if is_stack(files.child(uri, names[0])):
         raise VideoError(f"{files.public(uri)}: {names[0]} is a stack of frames; name each stack as a video")
     images = functools.partial(_image, uri, names)
-    return FrameFolder(uri=uri, names=tuple(names), **describe(images, len(names)))
+    return FrameFolder(uri=uri, names=tuple(names), **series_fields(images, len(names)))
 
 
 def stacks_among(folder: str, names: Iterable[str]) -> set[str]:

@@ -52,7 +52,7 @@ class ImageSeries(Video):
         return np.asarray(image)
 
 
-def describe(images: Images, frames: int) -> dict[str, Any]:
+def series_fields(images: Images, frames: int) -> dict[str, Any]:
     """The fields of an `ImageSeries` that its images decide."""
     first = images(0)
     width, height = first.size

@@ -11,7 +11,7 @@ from PIL.TiffImagePlugin import IMAGEDESCRIPTION
 
 from maskshed.errors import VideoError
 from maskshed.io import files
-from maskshed.video.image_series import Images, ImageSeries, describe
+from maskshed.video.image_series import Images, ImageSeries, series_fields
 from maskshed.video.images import BrokenImageError, explained, open_image, upright
 
 TIFF_EXTENSIONS = (".tif", ".tiff")
@@ -53,7 +53,7 @@ def index_stack(uri: str) -> TiffStack:
         promised, pages = _promised(image), _count_pages(uri, image)
     damage = f"only {pages} of its {promised} pages can be found" if pages < promised else None
     with open_image(uri) as image:
-        return TiffStack(uri=uri, damage=damage, **describe(functools.partial(_page, uri, image), pages))
+        return TiffStack(uri=uri, damage=damage, **series_fields(functools.partial(_page, uri, image), pages))
 
 
 def _description(image: Image.Image) -> str:
