@@ -161,12 +161,12 @@ def test_checkpoints_last_until_the_video_is_whole_or_its_job_changes(tmp_path):
         work.begin("one")
         work.write_bytes("checkpoint", b"state")
         work.begin("one")
-        assert (work.names(), work.read_bytes("checkpoint")) == ({"checkpoint"}, b"state")
+        assert work.read_bytes("checkpoint") == b"state"
         work.begin("two")
         assert work.read_bytes("checkpoint") is None
         work.write_bytes("checkpoint", b"state")
         committed = commit(writer, "../a", squares())
-        assert work.names() == set()
+        assert work.read_bytes("checkpoint") is None
         assert work.commit(committed.record) == committed
         assert commit(writer, "../a", squares(2), settings="other").record.masks == 4
 

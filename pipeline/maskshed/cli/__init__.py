@@ -1,6 +1,8 @@
 """The command line. Commands import what is heavy inside their function, so that `--help` answers at once."""
 
+import atexit
 import faulthandler
+import gc
 import importlib
 import pkgutil
 import signal
@@ -44,6 +46,9 @@ def _stopped_by_sigterm() -> Iterator[None]:
 
 def main() -> None:
     keep_freed_blocks()
+    # The libraries' many objects are no garbage, yet searching them takes a sixth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     faulthandler.enable(2)  # A decoder that crashes in this process says where, on standard error.
     try:
         with _stopped_by_sigterm():

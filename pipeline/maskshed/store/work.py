@@ -85,12 +85,6 @@ class VideoWork:
     def discard(self) -> None:
         self.folder.remove_folder(self._name())
 
-    def names(self) -> set[str]:
-        return {entry.base_name for entry in self.folder.entries(self._name())} - {_FINGERPRINT}
-
-    def remove(self, name: str) -> None:
-        self.folder.remove(self._name(name))
-
     def write_bytes(self, name: str, data: bytes | pa.Buffer) -> None:
         self.folder.write(self._name(name), data)
 
