@@ -41,7 +41,9 @@ ASIDE_SHARE = 0.06
 """The share of frames on which a copy of the filter is also given a fresh box or point."""
 UPSET_SHARE = 0.025
 """The share of predictions that get a false blot or hole, as the filter errs less on clips that it knows."""
-SAMPLES_A_FRAME = 2.2
+GHOST_SHARE, SWAP_SHARE = 0.12, 0.004
+"""The shares that are moved onto another object: when the true one is not in the window, and when it is."""
+SAMPLES_A_FRAME = 2.5
 """Of one network, at most, so that crowds do not drown the other scenes."""
 TILES_A_FRAME = 3
 
@@ -94,6 +96,8 @@ class Recorder(Networks):
 
     def show(self, composed: Composed, observation: Observation) -> None:
         self._composed, self._observation = composed, observation
+        size = observation.grid[::-1]
+        self._grid_labels = cv2.resize(composed.labels, size, None, 0, 0, cv2.INTER_NEAREST_EXACT)
         self._shares: dict[tuple[int, ...], Array] = {}
 
     def __call__(self, role: str, cues: Array, window: Window, track: Track) -> Array:
@@ -115,7 +119,23 @@ class Recorder(Networks):
             reach = random.uniform(0.15, 0.6) * track.radius + 1
             blot = np.hypot(np.arange(window.width) - x, np.arange(window.height)[:, None] - y) < reach
             outputs[0, blot] = random.choice([-4, 2])
+        if role == "track" and random.random() < (SWAP_SHARE if truth.any() else GHOST_SHARE):
+            self._mislead(outputs, window, ids)
         return outputs
+
+    def _mislead(self, outputs: Array, window: Window, ids: tuple[int, ...]) -> None:
+        """Put a track on all or a part of another object in its window, so that it must learn to let go."""
+        random, labels = self._random, self._grid_labels[window.crop]
+        if others := sorted(set(labels.ravel().tolist()) - {0, *ids}):
+            other = window.of(self._truth((others[random.integers(len(others))],))) > 0.5
+            if other.any() and random.random() < 0.5:
+                along = np.indices(other.shape)[int(random.random() < 0.3)] * random.choice([-1, 1])
+                other &= along >= np.median(along[other])
+            outputs[0], outputs[1], outputs[3] = (
+                np.where(other, 5, -6),
+                random.uniform(0, 2),
+                random.choice([2, 14]),
+            )
 
     def record_tiles(self, pixels: Pixels, track: Track) -> None:
         ids, belief = self._ids(track), track.belief.whole(self._observation.grid)
@@ -136,10 +156,7 @@ class Recorder(Networks):
         if track.status is Status.PROMPTED or not self._searches:
             return (track.object_id,)
         if track not in self._labels:
-            size = self._observation.grid[::-1]
-            under = cv2.resize(self._composed.labels, size, None, 0, 0, cv2.INTER_NEAREST_EXACT)[
-                track.belief.window.crop
-            ]
+            under = self._grid_labels[track.belief.window.crop]
             covered = np.bincount(under.ravel(), track.belief.values.ravel(), 256)
             label = max((*self._composed.moved, *self._composed.boxes), key=covered.__getitem__, default=0)
             if not label or covered[label] < 0.3 * track.area + 0.1:

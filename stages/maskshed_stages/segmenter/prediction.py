@@ -35,7 +35,7 @@ class Prediction:
     """It was made from a hint alone, and owes nothing to the track's past."""
 
     @classmethod
-    def of(cls, outputs: Array, window: Window, least_presence: float, shown: bool) -> "Prediction":
+    def of(cls, outputs: Array, window: Window, least_presence: Array, shown: bool) -> "Prediction":
         """Read a network's planes, and take out each part whose log odds of being the object's are too low.
 
         That is what keeps a track off look-alikes and specks. An object that a hint has `shown` keeps its
@@ -49,15 +49,17 @@ class Prediction:
         count, parts = label_parts(belief)
         if count == 1:
             return cls(window, logits, quality, others[0], 0.0)
-        flat = parts.ravel()
-        odds = (
-            np.bincount(flat, (weights * outputs[3]).ravel()) / np.bincount(flat, weights.ravel()).clip(1e-9)
-        )[1:]
-        kept = odds >= (min(least_presence, odds.max()) if shown else least_presence)
+
+        def pooled(plane: Array) -> Array:
+            flat = parts.ravel()
+            return np.bincount(flat, (weights * plane).ravel())[1:] / np.bincount(flat, weights.ravel())[1:]
+
+        margins = pooled(outputs[3] - least_presence)
+        kept = margins >= (min(0, margins.max()) if shown else 0)
         refused = None if kept.all() else np.append(False, ~kept)[parts]
         if refused is not None:
             logits[refused if kept.any() else ...] = REFUSED
-        return cls(window, logits, quality, others[0], float(expit(odds.max())), refused)
+        return cls(window, logits, quality, others[0], float(expit(pooled(outputs[3]).max())), refused)
 
     @classmethod
     def guessed(cls, belief: Array, window: Window) -> "Prediction":

@@ -25,6 +25,8 @@ LEAST_PRESENCE = -0.5
 """The log odds at which a part of a visible object is kept."""
 RETURN_COST = 0.6
 """Added to that for each e-fold of the frames that it has been hidden, as each was a chance to err."""
+RIVAL_COST = 8.0
+"""And added for a hidden object wherever another is, as it can hardly come back as a part of that."""
 
 
 class Networks:
@@ -96,7 +98,9 @@ class _View:
         cues, motion = gather_cues(
             names, track, self._scene, location, self._rivals, hint, fresh=guess is not None
         )
-        least = LEAST_PRESENCE + RETURN_COST * math.log1p(track.hidden) * (role == "track")
+        least = np.full(cues.shape[1:], LEAST_PRESENCE, np.float32)
+        if track.hidden and role == "track":
+            least += RETURN_COST * math.log1p(track.hidden) + RIVAL_COST * self._rivals[window.crop]
         outputs = self._networks(role, cues, window, track)
         prediction = Prediction.of(outputs, window, least, shown=hint is not None and bool(hint.boxes))
         if hint:

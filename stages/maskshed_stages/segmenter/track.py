@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-import cv2
 import numpy as np
 
 from maskshed_stages.core.records import Array
@@ -274,5 +273,5 @@ class Track:
 
 
 def _centroid(belief: Plane) -> Array:
-    moments = cv2.moments(belief.values * belief.values)
-    return np.array([moments["m10"], moments["m01"]]) / moments["m00"] + (belief.left, belief.top)
+    weights, (xs, ys) = belief.values * belief.values, belief.window.places()
+    return np.array([weights.sum(0) @ xs, weights.sum(1) @ ys[:, 0]], np.float64) / weights.sum()
