@@ -43,6 +43,8 @@ UPSET_SHARE = 0.025
 """The share of predictions that get a false blot or hole, as the filter errs less on clips that it knows."""
 GHOST_SHARE, SWAP_SHARE = 0.12, 0.004
 """The shares that are moved onto another object: when the true one is not in the window, and when it is."""
+HALF_BLIND_SHARE = 0.2
+"""The share of searches that find only half of an object at first, and must learn to take in the rest."""
 SAMPLES_A_FRAME = 2.5
 """Of one network, at most, so that crowds do not drown the other scenes."""
 TILES_A_FRAME = 3
@@ -91,12 +93,14 @@ class Recorder(Networks):
     def __init__(self, parameters: Parameters, random: Generator, taught: bool, searches: bool) -> None:
         super().__init__(parameters)
         self._random, self._taught, self._searches = random, taught, searches
+        self._half_blind = random.integers(6, 24) * (searches and random.random() < HALF_BLIND_SHARE)
+        self._blind_above = random.random() < 0.5
         self._labels: dict[Track, int] = {}
         self.samples: dict[str, list[Sample]] = defaultdict(list)
 
     def show(self, composed: Composed, observation: Observation) -> None:
         self._composed, self._observation = composed, observation
-        size = observation.grid[::-1]
+        size, self._half_blind = observation.grid[::-1], self._half_blind - 1
         self._grid_labels = cv2.resize(composed.labels, size, None, 0, 0, cv2.INTER_NEAREST_EXACT)
         self._shares: dict[tuple[int, ...], Array] = {}
 
@@ -119,6 +123,9 @@ class Recorder(Networks):
             reach = random.uniform(0.15, 0.6) * track.radius + 1
             blot = np.hypot(np.arange(window.width) - x, np.arange(window.height)[:, None] - y) < reach
             outputs[0, blot] = random.choice([-4, 2])
+        if role == "track" and self._half_blind > 0 and truth.any():
+            middle = np.average(np.arange(window.height), weights=truth.sum(1))
+            outputs[0, (np.arange(window.height) < middle) == self._blind_above] = -6
         if role == "track" and random.random() < (SWAP_SHARE if truth.any() else GHOST_SHARE):
             self._mislead(outputs, window, ids)
         return outputs
