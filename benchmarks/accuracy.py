@@ -87,6 +87,8 @@ def measure(given: argparse.Namespace, kind: str, scratch: Path) -> None:
     result = maskshed.evaluate(store, data / "truth")
     ids = [clip.found_objects for clip in result.clips]
     print(f"{PROMPTS[kind]}: J {result.j:.1f}, F {result.f:.1f}, J&F {result.j_and_f:.1f}")
+    each = ", ".join(f"{clip.foreground_f:.0f}" for clip in result.clips)
+    print(f"  the foreground's F-measure: {result.foreground_f:.1f} ({each})")
     print(f"  ids a clip: median {median(ids)}, mean {fmean(ids):.1f}")
     print(f"  correlation of confidence with J: {result.confidence_correlation or 0:.2f}")
     print(
