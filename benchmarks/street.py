@@ -1,6 +1,6 @@
 """HOTA and ghosts on DATA/NAME.mp4, with MOTChallenge's NAME.gt.txt and NAME.det.txt beside it.
 
-    python benchmarks/street.py DATA [--prompt truth detections none] [--every N] [--method NAME]
+python benchmarks/street.py DATA [--prompt truth detections none] [--every N] [--method NAME]
 """
 
 import argparse

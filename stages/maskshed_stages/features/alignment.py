@@ -7,6 +7,7 @@ import numpy as np
 
 from maskshed_stages.core.kernel import kernel
 from maskshed_stages.core.records import Array
+from maskshed_stages.features.picture import CELL
 
 NOISE = 3.0
 """Levels that are added to every spread."""
@@ -14,7 +15,7 @@ OUTLIER = 3.0
 """A pixel differs from the scene when it is this many spreads away."""
 MOST_SHAKE = 0.04
 """Of the frame's longer side. A camera that has gone further is moving."""
-MOST_MISMATCH = 0.5
+MOST_MISMATCH, LEAST_FREE = 0.5, 0.15
 LEAST_OFFSET, LEAST_GAIN = 0.2, 0.015
 """Less than this, in pixels and as a share, is not worth correcting."""
 SPACING = 8
@@ -42,17 +43,22 @@ class Alignment:
             scene[1:3] += 128 * (1 - gain)
 
 
-def align(frame: Array, scene: Array, guesses: list[Array]) -> Alignment:
-    """Refine the best of some offsets, for a (3, h, w) uint8 frame and a (4, h, w) model."""
+def align(frame: Array, scene: Array, guesses: list[Array], free: Array | None = None) -> Alignment:
+    """Refine the best of some offsets, for a (3, h, w) uint8 frame and a (4, h, w) model.
+
+    `free` marks the cells that no known object covers.
+    """
     luma, offset = frame[0], guesses[0]
+    if free is None or free.mean() < LEAST_FREE:
+        free = np.ones([side // CELL for side in luma.shape], bool)
     if np.ptp(guesses, axis=0).max() > LEAST_OFFSET:
-        offset = min(guesses, key=lambda guess: _measure(luma, scene, guess)[1])
-    gain, _, mismatch, step = _measure(luma, scene, offset)
+        offset = min(guesses, key=lambda guess: _measure(luma, scene, free, guess)[1])
+    gain, _, mismatch, step = _measure(luma, scene, free, offset)
     for _ in range(4):
         if np.abs(step).max() < LEAST_OFFSET / 4:
             break
         offset = offset + step
-        gain, _, mismatch, step = _measure(luma, scene, offset)
+        gain, _, mismatch, step = _measure(luma, scene, free, offset)
     size = np.abs(offset).max()
     return Alignment(offset * (size > LEAST_OFFSET), gain, mismatch, size < MOST_SHAKE * max(luma.shape))
 
@@ -68,7 +74,7 @@ def shifted(planes: Array, offset: Array) -> Array:
 
 
 @kernel
-def _measure(luma: Array, scene: Array, offset: Array) -> tuple[float, float, float, Array]:
+def _measure(luma: Array, scene: Array, free: Array, offset: Array) -> tuple[float, float, float, Array]:
     """At an offset: the gain, a robust cost, the mismatch, and a Lucas-Kanade step to a better one."""
     height, width = luma.shape
     right, down = int(np.floor(offset[0])), int(np.floor(offset[1]))
@@ -76,6 +82,8 @@ def _measure(luma: Array, scene: Array, offset: Array) -> tuple[float, float, fl
     samples = np.empty((5, (height // SPACING + 1) * (width // SPACING + 1)))
     for y in range(max(1 - down, 3), min(height - 2 - down, height), SPACING):
         for x in range(max(1 - right, 3), min(width - 2 - right, width), SPACING):
+            if not free[y // CELL, x // CELL]:
+                continue
             row, column = y + down, x + right
             p, q, r, s = (
                 scene[0, row, column],

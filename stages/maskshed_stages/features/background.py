@@ -43,6 +43,8 @@ class Background:
     """The x and y in the model of the frame's first pixel."""
     rest_s: Array | None = None
     """For each cell, the time since its picture last changed."""
+    free: Array | None = None
+    """The cells that no track was near on the last frame."""
     frames: int = 0
     """How many the model has learnt from or, with no model, how many more to wait for a steady camera."""
     mismatched: int = 0
@@ -94,7 +96,7 @@ class Background:
     def learn(self, difference: "Difference", tracked: Array, foreground: Array | None) -> None:
         """Take in a compared frame, but for the `tracked` cells and those around them."""
         assert self.model is not None and self.offset is not None and self.rest_s is not None
-        free = cv2.dilate(tracked.view(np.uint8), np.ones((5, 5), np.uint8)) == 0
+        free = self.free = cv2.dilate(tracked.view(np.uint8), np.ones((5, 5), np.uint8)) == 0
         differs = cv2.dilate((difference.changed > 0.2).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
         patience = REST_S if foreground is None else REST_S + (FOREGROUND_REST_S - REST_S) * foreground
         rate = max(1 / (LEARNING_S * self.fps), 1 / (self.frames + 8))
@@ -109,7 +111,7 @@ class Background:
             return
         self.frames += 1
         if self.frames % max(round(self.fps / 2), 1) == 0:
-            frame = np.stack(cv2.split(colour))
+            frame, self.free = np.stack(cv2.split(colour)), None
             if alignment := self._aligned(frame, np.zeros(2)):
                 self.model[:3] += 0.25 * (
                     shifted(frame.astype(np.float32), -alignment.offset) - self.model[:3]
@@ -122,13 +124,14 @@ class Background:
             frames,
             0,
         )
+        self.free = None
         self.model[3] /= SPREAD_STEPS
         self.rest_s = np.zeros([side // CELL for side in planes.shape[1:]], np.float32)
 
     def _aligned(self, frame: Array, shake: Array) -> Alignment | None:
         """Follow the camera and the exposure, or give the model up."""
         assert self.model is not None and self.offset is not None
-        alignment = align(frame, self.model, [self.offset, self.offset + shake])
+        alignment = align(frame, self.model, [self.offset, self.offset + shake], self.free)
         self.mismatched = 0 if alignment.matches else self.mismatched + 1
         if not alignment.in_reach or self.mismatched > MISMATCH_S * self.fps:
             self.model, self.frames = None, REMEMBER_EVERY

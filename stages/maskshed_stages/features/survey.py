@@ -79,7 +79,8 @@ def _uncover(scene: Array, sample: Array, limit: float) -> None:
         crop, (xs, ys) = np.s_[:, top : y + height + 4, left : x + width + 4], (outline[:, 0] - (left, top)).T
         kept, seen = (
             sum(
-                cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, _square(3))[ys, xs] * 1.0 for plane in image[crop][:3]
+                cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, _square(3))[ys, xs] * 1.0
+                for plane in image[crop][:3]
             )
             for image in (scene, sample)
         )

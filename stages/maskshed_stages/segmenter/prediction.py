@@ -81,9 +81,15 @@ def pad(cues: Array, window: Window) -> Array:
 
 
 def compete(predictions: Sequence[Prediction], free: Array) -> list[Plane]:
-    """Each track's belief: a softmax over tracks and background, of the share of a region that is `free`."""
-    total = np.ones_like(free)
-    odds = [(each.window, np.exp(np.clip(each.logits, -20, 20))) for each in predictions]
+    """Each track's belief, of the share of a region that is `free`.
+
+    The tracks take from the background by a softmax. They share that out by their squared odds, so that a region
+    which two of them want does not end up as half of each, and the mask of neither.
+    """
+    total, squares = np.zeros_like(free), np.zeros_like(free)
+    odds = [(each.window, np.exp(np.clip(each.logits, -16, 16))) for each in predictions]
     for window, own in odds:
         total[window.crop] += own
-    return [Plane.of(own * free[window.crop] / total[window.crop], window) for window, own in odds]
+        squares[window.crop] += own * own
+    share = free * total / (1 + total) / (squares + np.float32(1e-20))
+    return [Plane.of(own * own * share[window.crop], window) for window, own in odds]

@@ -204,6 +204,11 @@ class Track:
         window = self.belief.window
         self.belief = Plane.of(self.belief.values * allowed[window.crop], window)
 
+    def take_in(self, more: Array) -> None:
+        """Add a grid to the belief."""
+        self.belief = Plane.of(self.belief.whole(more.shape) + more)
+        self.area, self.distractors = float(self.belief.values.sum()), self.distractors * (1 - more)
+
     def weigh_support(self, foreground: Array, lasting: float) -> None:
         presence, backed = self.presence, self.belief.dot(foreground) / (self.area + 0.5)
         presence.support += max(0.15, 1 / (self.age + 1)) * (backed - presence.support)

@@ -4,10 +4,11 @@ One more track, the foreground, spans the whole frame and has a network of its o
 track explains becomes a candidate, which is followed like any object, and reported once it has lasted.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 from scipy.special import expit
 
 from maskshed_stages.core.evidence import Discovery
@@ -35,6 +36,8 @@ LEAST_GAIN, FAST = 0.5, 1.5
 """A log ratio of warp errors, which noise and pans keep below 0.25, and a speed in cells a frame."""
 LEAST_PART = 0.6
 """Of a settling object's largest part, what another must weigh to stay with it."""
+LEAST_CHANGE = 0.3
+"""The share of a region that must differ from the empty scene, to be given to a track."""
 OTHER_MOTION = 0.4
 """Cells a frame by which a piece must move against an object that it touches, to be one of its own."""
 
@@ -87,14 +90,32 @@ class Finder:
         reach = min(track.age, self._rules.frames(Rules.trial_s)) + self._rules.frames(Rules.look_back_s)
         return Discovery(object_id, track.mask(scene), track.confidence, reach)
 
-    def candidates(self, tracks: Sequence[Track], scene: Scene, foreground: Array) -> list[Track]:
-        """One on each new piece of foreground."""
-        taken, started = np.zeros_like(foreground), list[Track]()
-        for track in tracks:
-            taken[track.belief.window.crop] += track.belief.values
-        room = MOST_OBJECTS - sum(track.status is not Status.PROMPTED for track in tracks)
-        pieces = _unexplained(foreground > 0.5, taken > 0.4, scene.observation.flow, self._least_cells)
-        for _, piece in zip(range(room), pieces, strict=False):
+    def explain(self, tracks: Sequence[Track], scene: Scene, foreground: Array) -> list[Track]:
+        """Share out the foreground that no track holds. Returns a candidate for each piece that is new.
+
+        The rest are fringes and limbs of known objects. Where the empty scene bears them out, each goes to the
+        nearest of those, if that was found and not prompted.
+        """
+        taken, owners, started = np.zeros_like(foreground), np.zeros(scene.grid, np.int32), list[Track]()
+        for number, track in enumerate(tracks, 1):
+            crop = track.belief.window.crop
+            owners[crop][track.belief.values > np.maximum(taken[crop], 0.3)] = number
+            taken[crop] += track.belief.values
+        new, rest = _unexplained(foreground > 0.5, taken > 0.4, scene.observation.flow, self._least_cells)
+        if (
+            scene.difference
+            and owners.any()
+            and (rest := rest & (scene.difference.changed > LEAST_CHANGE)).any()
+        ):
+            nearest = owners[
+                tuple(distance_transform_edt(owners == 0, return_distances=False, return_indices=True))
+            ]
+            for number in np.unique(nearest[rest]).tolist():
+                if tracks[number - 1].status is not Status.PROMPTED:
+                    tracks[number - 1].take_in((foreground - taken).clip(0) * (rest & (nearest == number)))
+        for piece in new[
+            : max(MOST_OBJECTS - sum(track.status is not Status.PROMPTED for track in tracks), 0)
+        ]:
             started.append(Track.blank(0, Status.CANDIDATE, scene.grid))
             started[-1].take_mask(scene, foreground * piece, DOUBTFUL, exact=False)
             started[-1].weigh_support(foreground, 0)
@@ -141,22 +162,26 @@ def _main_parts(belief: Plane, grid: tuple[int, ...]) -> Array:
     return (masses >= LEAST_PART * masses[1:].max())[parts]
 
 
-def _unexplained(salient: Array, owned: Array, flow: Array, least_cells: float) -> Iterator[Array]:
-    """The pieces of the foreground that are new objects."""
+def _unexplained(salient: Array, owned: Array, flow: Array, least_cells: float) -> tuple[list[Array], Array]:
+    """The pieces of the foreground that are new objects, and the rest that touches known ones."""
+    new, rest, square = list[Array](), np.zeros_like(salient), np.ones((3, 3), np.uint8)
     if np.count_nonzero(salient & ~owned) < least_cells:
-        return
-    square = np.ones((3, 3), np.uint8)
+        return new, rest
     count, blobs = cv2.connectedComponents(cv2.dilate(salient.view(np.uint8), square))
     for blob in range(1, count):
         within = blobs == blob
-        piece, known = within & salient & ~owned, within & owned
-        if known.any():
-            # A fringe or a limb of a known object is left for that object to take.
+        whole = piece = within & salient & ~owned
+        if (known := within & owned).any():
             piece = cv2.morphologyEx(piece.view(np.uint8), cv2.MORPH_OPEN, square).view(bool)
-            if piece.sum() < max(0.3 * known.sum(), 1):
-                continue
-            against = np.median(flow[:, piece], axis=1) - np.median(flow[:, known], axis=1)
-            if np.hypot(*against) < OTHER_MOTION:
+            if piece.sum() < max(0.3 * known.sum(), 1) or _move_alike(flow, piece, known):
+                rest |= whole
                 continue
         if piece.sum() >= least_cells:
-            yield piece
+            new.append(piece)
+    return new, rest
+
+
+def _move_alike(flow: Array, first: Array, second: Array) -> bool:
+    return bool(
+        np.hypot(*(np.median(flow[:, first], axis=1) - np.median(flow[:, second], axis=1))) < OTHER_MOTION
+    )

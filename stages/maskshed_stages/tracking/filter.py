@@ -162,7 +162,7 @@ class RegionFilter(Filter[Observation | Still]):
             if finder.is_due(track, scene):
                 handovers.append(finder.advance(track, scene, track.object_id or memory.next_id))
                 memory.next_id = max(memory.next_id, track.object_id + 1)
-        memory.tracks += finder.candidates(self.tracks, scene, foreground)
+        memory.tracks += finder.explain(self.tracks, scene, foreground)
         return handovers
 
     def _remember(self, scene: Scene) -> None:
