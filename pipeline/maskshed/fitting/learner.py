@@ -101,10 +101,10 @@ def field_loss(output: Tensor, truth: Tensor, inside: Tensor, missed: Tensor, ab
         overlap = total(torch.minimum(mask, truth)) / (total(torch.maximum(mask, truth)) + missed + 0.3)
         pooling = belief.square() + EVERYWHERE
     doubt = _surprise(total(pooling * quality) / total(pooling), overlap) * (total(mask) > 0)
-    doubt = doubt + 0.4 * _surprise(total(pooling * absence) / total(pooling), absent)
+    doubt = doubt + 0.2 * _surprise(total(pooling * absence) / total(pooling), absent)
     # The logarithm keeps hopeless samples, such as a wrong object, from drowning the rest.
     field = 0.7 * torch.log1p(entropy / (union.detach() + 40)) + overlap_loss
-    return (field + 0.25 * doubt).mean() + 0.3 * _presence_loss(presence, mask, pooling, truth)
+    return (field + 0.6 * doubt).mean() + 0.3 * _presence_loss(presence, mask, pooling, truth)
 
 
 def _presence_loss(presence: Tensor, mask: Tensor, pooling: Tensor, truth: Tensor) -> Tensor:

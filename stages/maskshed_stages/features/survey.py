@@ -19,7 +19,7 @@ MOST_SAMPLES, FIRST_STRIDE = 24, 3
 MOST_MISSES = 3
 """The survey ends, at a cut or a pan, once so many samples in a row are unlike the first."""
 LEAST_PATCH, PLAINER = 40, 0.3
-"""The pixels of a patch that is worth a look, and the mean log ratio of edges that decides for a sample."""
+"""The pixels of a patch that is worth a look, and the mean log ratio of edges that decides."""
 
 
 def survey(frames: Iterable[Array], fps: float) -> Survey:
@@ -66,7 +66,7 @@ def survey(frames: Iterable[Array], fps: float) -> Survey:
 def _uncover(scene: Array, sample: Array, limit: float) -> None:
     """Take from a sample each patch in which it shows what the scene has behind a thing that stays for long.
 
-    Where the two differ, one of them holds an object, and only that one has an edge along the patch's outline.
+    Where the two differ, one of them holds an object, and only that one has an edge along the outline.
     """
     luma, red, blue = (cv2.absdiff(one, other) for one, other in zip(scene[:3], sample[:3], strict=True))
     differs = cv2.medianBlur((cv2.addWeighted(luma, 1, cv2.add(red, blue), 2, 0) > limit).view(np.uint8), 3)

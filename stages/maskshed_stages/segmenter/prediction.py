@@ -83,8 +83,8 @@ def pad(cues: Array, window: Window) -> Array:
 def compete(predictions: Sequence[Prediction], free: Array) -> list[Plane]:
     """Each track's belief, of the share of a region that is `free`.
 
-    The tracks take from the background by a softmax. They share that out by their squared odds, so that a region
-    which two of them want does not end up as half of each, and the mask of neither.
+    The tracks take from the background by a softmax. They share that out by their squared odds, so that a
+    region which two of them want does not end up as half of each, and the mask of neither.
     """
     total, squares = np.zeros_like(free), np.zeros_like(free)
     odds = [(each.window, np.exp(np.clip(each.logits, -16, 16))) for each in predictions]

@@ -38,6 +38,8 @@ LEAST_PART = 0.6
 """Of a settling object's largest part, what another must weigh to stay with it."""
 LEAST_CHANGE = 0.3
 """The share of a region that must differ from the empty scene, to be given to a track."""
+JUST_LOST = 0.3
+"""A new piece on this much of a hidden track's slow belief is that track's object."""
 OTHER_MOTION = 0.4
 """Cells a frame by which a piece must move against an object that it touches, to be one of its own."""
 
@@ -80,7 +82,11 @@ class Finder:
             track.age >= 2 * earliest and track.presence.support > FIRM_SUPPORT and track.confidence > 0.3
         )
         travelled = lasted and np.hypot(*track.path.travel) > 2 * track.radius
-        return bool(sure or travelled) and _is_no_overlay(track, scene) and _moves_itself(track, scene)
+        # Against a scene that is well known, neither confidence nor travel tells as much as the difference.
+        learnt = scene.difference is not None and scene.difference.is_learnt
+        plain = learnt and min(track.presence.support, track.presence.contrast) > FIRM_SUPPORT
+        is_real = _is_no_overlay(track, scene) or (plain and sure and track.age >= settled)
+        return bool((sure or travelled or plain) and is_real) and _moves_itself(track, scene)
 
     def advance(self, track: Track, scene: Scene, object_id: int) -> Discovery:
         """Confirm or settle a track that is due. Either hands it to the backward pass."""
@@ -93,8 +99,8 @@ class Finder:
     def explain(self, tracks: Sequence[Track], scene: Scene, foreground: Array) -> list[Track]:
         """Share out the foreground that no track holds. Returns a candidate for each piece that is new.
 
-        The rest are fringes and limbs of known objects. Where the empty scene bears them out, each goes to the
-        nearest of those, if that was found and not prompted.
+        The rest are fringes and limbs of known objects. Where the empty scene bears them out, each goes to
+        the nearest of those, if that was found and not prompted.
         """
         taken, owners, started = np.zeros_like(foreground), np.zeros(scene.grid, np.int32), list[Track]()
         for number, track in enumerate(tracks, 1):
@@ -116,6 +122,16 @@ class Finder:
         for piece in new[
             : max(MOST_OBJECTS - sum(track.status is not Status.PROMPTED for track in tracks), 0)
         ]:
+            lately = {
+                t: t.slow.dot(piece) / piece.sum()
+                for t in tracks
+                if t.hidden and t.status is not Status.PROMPTED
+            }
+            if max(lately.values(), default=0) > JUST_LOST:
+                max(lately, key=lately.__getitem__).take_mask(
+                    scene, foreground * piece, DOUBTFUL, exact=False
+                )
+                continue
             started.append(Track.blank(0, Status.CANDIDATE, scene.grid))
             started[-1].take_mask(scene, foreground * piece, DOUBTFUL, exact=False)
             started[-1].weigh_support(foreground, 0)

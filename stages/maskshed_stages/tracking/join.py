@@ -56,7 +56,13 @@ def join(
         first, second = (_LOG_ODDS[side.probability[row, sites]] for side in (ahead, behind))
         odds = np.exp(share * first + (1 - share) * second)
         probability[row, sites] = (odds / (1 + odds) - DOUBT).clip(0) * (CERTAIN / (1 - 2 * DOUBT))
-    probability *= CERTAIN / np.maximum(probability.sum(axis=0), CERTAIN)
+    since_prompt, left = (
+        np.minimum(ahead.since_prompt, behind.since_prompt),
+        np.full_like(probability[0], CERTAIN),
+    )
+    # Shared out evenly, a body that the passes give to different objects would be speckled with both.
+    for row in np.lexsort((~np.isin(ids, forward.object_ids), since_prompt)):
+        left -= np.minimum(probability[row], left, out=probability[row])
     return Beliefs(
         object_ids=ids,
         probability=probability.astype(np.uint8),
@@ -68,7 +74,7 @@ def join(
         ),
         motion=np.where(np.isnan(ahead.motion), behind.motion, ahead.motion),
         confidence=(weight * ahead.confidence + (1 - weight) * behind.confidence).astype(np.float32),
-        since_prompt=np.minimum(ahead.since_prompt, behind.since_prompt),
+        since_prompt=since_prompt,
         outlines=(*forward.outlines, *backward.outlines),
     )
 
