@@ -71,9 +71,9 @@ def _gate(size: tuple[int, int], random: Generator) -> tuple[Array, Array]:
 
 def _own_time(length: int, random: Generator) -> Array:
     """It may be parked at first, or stop for a while or for good."""
-    ticks, kind = np.ones(length), random.choice(["go", "parked", "stop"], p=[0.62, 0.16, 0.22])
+    ticks, kind = np.ones(length), random.choice(["go", "parked", "stop"], p=[0.58, 0.2, 0.22])
     if kind == "parked":
-        ticks[: random.integers(2, length // 2 + 3)] = 0
+        ticks[: random.integers(2, length)] = 0
     elif kind == "stop":
         start = random.integers(length)
         ticks[start : start + random.integers(5, 60)] = 0

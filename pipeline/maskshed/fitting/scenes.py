@@ -6,7 +6,7 @@ pasted on it. Its colours, noise and size are then changed.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -72,7 +72,8 @@ class Script:
         calm = {"clip": 0.4, "still": 0.3, "crowd": 0.92, "fixed": 0.97}[kind]
         self._cameras = _cameras(footage, centres, size, random, calm)
         self._sprites: list[Sprite] = []
-        if kind == "crowd" or (self._is_real and random.random() < 0.2):
+        self._is_crowded = kind == "crowd" or (self._is_real and random.random() < 0.2)
+        if self._is_crowded:
             self._sprites = crowd(library, length, size, random)
         elif not self._is_real:
             path = np.einsum("tij,tj->ti", self._cameras, np.c_[centres, np.ones(length)])
@@ -92,7 +93,18 @@ class Script:
         """Frames for a survey: of the scene itself, or from a time when only the parked were there."""
         random, length = self._random, len(self._times)
         longer = self._is_real or (self._is_frozen and random.random() < 0.8)
-        parked = [sprite for sprite in self._sprites if not sprite.moving[1] and random.random() < 0.7]
+        parked = [
+            sprite
+            for sprite in self._sprites
+            if not sprite.moving[1] and (not self._is_crowded or random.random() < 0.5)
+        ]
+        if (
+            longer and self._is_crowded
+        ):  # What the empty scene lacks is foreground, although it has yet to move.
+            kept = set(map(id, parked))
+            self._sprites = [
+                s if id(s) in kept else replace(s, moving=s.moving | True) for s in self._sprites
+            ]
         for t in np.linspace(0, length - 1, SURVEYED_FRAMES).astype(int):
             time = int(random.integers(self._footage.length) if self._is_real else self._times[t])
             composed = (

@@ -23,7 +23,7 @@ LEAST_PATCH, PLAINER = 40, 0.3
 
 
 def survey(frames: Iterable[Array], fps: float) -> Survey:
-    """The median of evenly spaced frames, each laid over the first, less whatever only stood there for long."""
+    """The median of evenly spaced frames, each laid over the first, less whatever only stood there."""
     samples, stride, misses, scene = list[Array](), FIRST_STRIDE, 0, np.zeros(0)
     for number, frame in enumerate(itertools.islice(frames, round(SURVEY_S * fps))):
         if number % stride:
