@@ -3,15 +3,19 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 from skimage import data
 
 import maskshed
 from clips import moving_objects, overlap
 from maskshed.run.job import Tuning
+from maskshed.run.threads import limited_threads
 from maskshed_stages.core.method import build_method
 from maskshed_stages.models import sam
 from maskshed_stages.models.mobilenet import feature_maps
@@ -81,6 +85,22 @@ def test_sam_keeps_to_the_budget_and_the_backward_pass_does_not_ask_again(
     first_release = {"budget": 0.2, "model": settings["model"], "parameters": "fe133d6fc01bf841"}
     assert method.continues(settings) and method.continues(first_release)
     assert not any(method.continues(settings | {name: "other"}) for name in settings)
+
+
+def test_a_run_in_the_process_holds_pytorch_to_one_thread_and_then_lets_go(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(3)
+
+    def in_a_new_thread(function):
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(function).result()
+
+    def caller():
+        with limited_threads():
+            assert (torch.get_num_threads(), in_a_new_thread(torch.get_num_threads)) == (3, 1)
+        assert (torch.get_num_threads(), in_a_new_thread(torch.get_num_threads)) == (3, 3)
+
+    in_a_new_thread(caller)
 
 
 def test_weights_come_from_a_folder_and_an_unreachable_hub_says_how_to_make_one(video, tmp_path):

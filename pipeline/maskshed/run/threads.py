@@ -41,6 +41,8 @@ def limited_threads() -> Iterator[None]:
     OpenMP keeps a setting for each thread, so they are changed from a spare one, and the caller's own stay.
     """
     global _users
+    if torch := sys.modules.get("torch"):
+        torch.get_num_threads()  # A thread takes PyTorch's setting at its first use, and keeps it.
     with _lock, ThreadPoolExecutor(1) as spare:
         if not _users:
             _limits.push(spare.submit(limit_threads).result())
