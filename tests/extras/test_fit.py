@@ -121,5 +121,7 @@ def test_a_fit_from_version_1_draws_on_stills_and_on_foreground_masks(labelled, 
 def test_mistakes_are_refused_before_any_work(labelled):
     with pytest.raises(UsageError, match="only clip would be held out"):
         fit(labelled, "mine.zip", videos="videos/clip0.mp4")
+    with pytest.raises(UsageError, match="given as input"):
+        fit(labelled, "videos/clip1.mp4")
     with pytest.raises(UsageError, match="folder that exists"):
         fit(labelled, "nowhere/mine.zip")

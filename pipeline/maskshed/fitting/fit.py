@@ -22,6 +22,7 @@ from maskshed.fitting.rollout import rollout
 from maskshed.fitting.samples import Sample
 from maskshed.fitting.scoring import score
 from maskshed.prompts.mask_folders import MaskFolder
+from maskshed.store.guard import Guard
 from maskshed.video.sources import Source, find_sources
 from maskshed_stages.core.method import build_method
 from maskshed_stages.core.records import Array
@@ -71,15 +72,11 @@ class Start:
     """In place of the method's shipped ones. Those of `fast` can start `accurate`."""
     weights: Path | None = None
 
-    def settings(self, parameters: Path | None = None) -> dict[str, Path]:
-        named = {"parameters": parameters, "weights": self.weights}
-        return {name: path.resolve() for name, path in named.items() if path}
-
     def load(self, from_scratch: bool) -> tuple[FittedMethod, Parameters | None]:
         if from_scratch and self.parameters:
             raise UsageError("give --from-scratch or --parameters to start from, not both")
         with usage_errors():
-            method = build_method(self.method, self.settings())
+            method = build_method(self.method, {"weights": self.weights} if self.weights else {})
             first = Parameters.read(self.parameters) if self.parameters else None
             method.fetch()
         assert isinstance(method, FittedMethod)
@@ -117,7 +114,7 @@ def fit(
 ) -> Outcome:
     """Each kind of clip is sorted by name, and those whose position modulo `FOLDS` is `fold` are held out.
 
-    The file is written after every round, so a fit that is stopped leaves its best so far.
+    The file is written after every round, so a fit that is stopped can go on from it.
     """
     with_ids, without = _labelled(data, report)
     kept, fixed = (
@@ -132,6 +129,7 @@ def fit(
         )
     if output.is_dir() or not output.parent.is_dir():
         raise UsageError(f"{output}: give a file's name, in a folder that exists")
+    Guard(inputs=[*data.inputs, data.truth, data.foreground, data.stills]).check(output)
     method, first = start.load(schedule.from_scratch)
     about = {
         "fitted_on": [source.name for source, _ in kept + fixed],
@@ -161,13 +159,12 @@ def fit(
             )
         unseen = [(clip,) for clip in decoded(decode, held, True)]
 
-        def scores(parameters: Path | None) -> dict[str, float]:
-            shared = start.method, start.settings(parameters)
+        def scores(parameters: Parameters) -> dict[str, float]:
+            shared = (FittedMethod(parameters, method.backbone),)
             results = zip(held, scatter(score, shared, unseen), strict=True)
             return {source.name: fmean(objects) for (source, _), objects in results if objects}
 
-        comparable = first and first.kind == method.kind
-        return Outcome(scores(output), scores(start.parameters) if comparable else {})
+        return Outcome(scores(fitted), scores(first) if first and first.kind == method.kind else {})
 
 
 def _labelled(data: Data, report: Callable[[str], None]) -> tuple[list[Labelled], list[Labelled]]:

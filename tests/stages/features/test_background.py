@@ -57,6 +57,11 @@ def test_a_survey_sees_through_what_passes_so_that_it_differs_from_the_first_fra
     assert changed[THING_CELLS].min() > 0.9 and changed.sum() < 1.3 * 15 * 15
 
 
+def test_a_survey_sees_behind_what_stays_for_most_of_the_shot():
+    (changed,) = differences([view(thing=True)], survey((view(thing=t < 36) for t in range(45)), FPS))
+    assert changed[THING_CELLS].min() > 0.9
+
+
 def test_a_survey_of_a_moving_camera_says_so_and_reads_little():
     frames = (view(x=4 * t) for t in range(40))
     assert survey(frames, 25) == Survey(25, camera_moves=True) and len(list(frames)) > 15

@@ -177,6 +177,49 @@ def test_an_object_that_is_followed_back_is_not_sought_elsewhere_once_it_has_lef
     assert not any(visible[14:])
 
 
+def test_a_prompted_object_that_leaves_takes_no_part_of_a_look_alike_that_enters():
+    shots = [frame_with((350 + 7 * t, 120, 24, 0), (720 - 7 * t, 130, 24, 0)) for t in range(70)]
+    tracker, ghosts = Tracker(), 0
+    for t, (frame, truth) in enumerate(shots):
+        boxes = {i: box_of(truth == i) for i in (1, 2) if t % 5 == 0 and (truth == i).sum() > 300}
+        found = tracker.step(frame, boxes=boxes)
+        ghosts += (found == 1).any() and not (truth == 1).any()
+    assert ghosts <= 1 and overlap(found == 2, truth == 2) > 0.85
+    assert tracker.confidence[1] > 0.5
+
+
+def box_of(mask):
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return x, y, x + width, y + height
+
+
+def test_an_object_that_a_pole_cuts_in_two_keeps_both_parts_and_has_no_specks():
+    shots = [frame_with((120 + 4 * t, 120, 36, 1)) for t in range(21)]
+    for frame, truth in shots:
+        frame[:, 192:208], truth[:, 192:208] = 40, 0
+    results = follow(shots)
+    found, truth = results[-1]
+    assert min(overlap(found[:, side] == 1, truth[:, side] == 1) for side in np.s_[:200, 200:]) > 0.8
+    assert max(np.abs(np.subtract(box_of(f == 1), box_of(t == 1))).max() for f, t in results[16:]) <= 3
+
+
+def test_a_parked_object_is_found_when_it_goes_and_leaves_no_phantom():
+    shots = [frame_with((x, 120, 28, 0)) for x in [*[120] * 10, *range(120, 470, 6), *[470] * 20]]
+    found, tracker = discover(frame for frame, _ in shots)
+    assert overlap(found[45] > 0, shots[45][1] == 1) > 0.8
+    assert not found[-1].any() and not tracker.confidence
+
+
+def test_a_box_gets_a_confidence_of_its_own():
+    def confidence(scene):
+        tracker = Tracker()
+        tracker.step(frame_with((200, 120, 30, 0), scene=scene)[0], boxes={1: (170, 90, 230, 150)})
+        return tracker.confidence[1]
+
+    camouflage = np.tile(cv2.resize(SKINS[0], (60, 60)), (4, 8, 1))[:, : SIZE[0]]
+    assert confidence(SCENE) > max(0.8, confidence(camouflage))
+
+
 NOTHING = {
     "blank": lambda t, random: np.full_like(SCENE, 100 + t),
     "pan": lambda t, random: SCENE[t : t - 60, 3 * t : 3 * t - 128],
