@@ -58,7 +58,7 @@ def identify_blobs(labels: Array) -> Array:
     unsure[:, MIXED] = True
     for mask, (blobs, chains) in zip(labels, frames, strict=True):
         table = np.array([MIXED, *(ids.get(chain, MIXED) for chain in chains.values())], np.uint8)
-        mask *= table.take(blobs).repeat(STEP, 0).repeat(STEP, 1)
+        mask *= table[blobs.astype(int)].repeat(STEP, 0).repeat(STEP, 1)
     return unsure
 
 

@@ -21,10 +21,9 @@ from maskshed.video.frame_folder import FrameFolder
 from maskshed.video.opening import Video, index_video
 from maskshed.video.sources import Source
 from maskshed_stages.core.records import Search
+from maskshed_stages.features.cuts import CONTEXT
 
 MOST_RANGES = 256
-KEYFRAME_MARGIN = 16
-"""Finding a cut takes some frames before it, so a shot range starts this far past a keyframe."""
 
 _VERSION = version("maskshed")
 _REPLACED = "it changed while it was being segmented; give the same command again"
@@ -87,7 +86,8 @@ class Plan:
         """The frames from `start` on, cut where seeking is cheap into ranges of at least `least`."""
         stop, edges = self.span.stop, [start]
         least = max(least, (stop - start) // MOST_RANGES)
-        places = np.append(self.video.keyframes + KEYFRAME_MARGIN, stop)
+        # Finding a cut takes the frames before it, so a range starts that far past a keyframe.
+        places = np.append(self.video.keyframes + CONTEXT, stop)
         while edges[-1] < stop:
             edge = int(places[places >= min(edges[-1] + least, stop)].min())
             edges.append(edge if edge + least // 2 <= stop else stop)

@@ -48,7 +48,7 @@ def is_store(folder: Folder) -> bool:
         return False
     try:
         version = int(json.loads(marker)["format_version"])
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise UsageError(f"{folder.location}/{MARKER} does not give a format_version") from None
     if version > FORMAT_VERSION:
         raise UsageError(
@@ -66,7 +66,7 @@ def read_intent(folder: Folder) -> tuple[str, list[tuple[str, str]]] | None:
     """The file that a run was writing, and each committed video with its file of `videos`."""
     try:
         file, listings = json.loads(folder.read(INTENT) or b"")
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         return None
     return file, listings
 

@@ -16,6 +16,13 @@ _VISIBLE = """
     QUALIFY area > 0
 """
 
+# An empty mask may be the wrong one.
+_WEAKEST = """
+    SELECT video_id, shot, object_id, min(confidence) AS min_confidence,
+        arg_min(frame, (confidence, frame)) AS weakest_frame
+    FROM masks GROUP BY video_id, shot, object_id
+"""
+
 TRACKS = f"""
     SELECT video_id, shot, object_id, min(label) AS label,
         min(frame) AS first_frame, max(frame) AS last_frame,
@@ -24,9 +31,9 @@ TRACKS = f"""
         avg(area) AS mean_area,
         coalesce(sum(step), 0) AS path_length,
         sum(step) / nullif(sum(step_s) FILTER (step IS NOT NULL), 0) AS speed,
-        avg(confidence) AS mean_confidence, min(confidence) AS min_confidence,
-        arg_min(frame, (confidence, frame)) AS weakest_frame
-    FROM ({_VISIBLE})
+        avg(confidence) AS mean_confidence, min(min_confidence) AS min_confidence,
+        min(weakest_frame) AS weakest_frame
+    FROM ({_VISIBLE}) JOIN ({_WEAKEST}) USING (video_id, shot, object_id)
     GROUP BY video_id, shot, object_id
 """
 

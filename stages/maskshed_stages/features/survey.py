@@ -18,6 +18,8 @@ LEAST_STEADY_S = 2.0
 MOST_SAMPLES, FIRST_STRIDE = 24, 3
 MOST_MISSES = 3
 """The survey ends, at a cut or a pan, once so many samples in a row are unlike the first."""
+PLAIN_MATCH = 0.03
+"""With no more mismatch than this, no other offset is worth seeking."""
 LEAST_PATCH, PLAINER = 40, 0.3
 """The pixels of a patch that is worth a look, and the mean log ratio of edges that decides."""
 
@@ -31,7 +33,8 @@ def survey(frames: Iterable[Array], fps: float) -> Survey:
         planes = np.stack(cv2.split(working_colour(frame)))
         if not samples:
             scene = np.concatenate([planes, np.full_like(planes[:1], FIRST_SPREAD)], dtype=np.float32)
-        alignment = align(planes, scene, [np.zeros(2), _rough_offset(planes[0], scene[0])])
+        if (alignment := align(planes, scene, [np.zeros(2)])).mismatch > PLAIN_MATCH:
+            alignment = align(planes, scene, [np.zeros(2), _rough_offset(planes[0], scene[0])])
         misses = 0 if alignment.matches else misses + 1
         if misses == MOST_MISSES:
             if number < LEAST_STEADY_S * fps:

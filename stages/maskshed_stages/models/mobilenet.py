@@ -35,7 +35,7 @@ def feature_maps(weights: Weights, image: Array) -> list[Array]:
 
 
 def _run(weights: Weights, image: Array) -> list[Array]:
-    session = _session(weights)
+    session = _session(weights, max(cv2.getNumThreads(), 1))
     planes = cv2.dnn.blobFromImage(image, mean=MEAN)
     return [output[0] for output in session.run(None, {session.get_inputs()[0].name: planes})]
 
@@ -48,13 +48,13 @@ def _runtime() -> ModuleType:
 
 
 @cache
-def _session(weights: Weights) -> Any:
+def _session(weights: Weights, threads: int) -> Any:
     from safetensors.numpy import load_file
 
     runtime = _runtime()
     runtime.disable_telemetry_events()
     options = runtime.SessionOptions()
-    options.intra_op_num_threads = max(cv2.getNumThreads(), 1)
+    options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers = [name for name in (GPU, CPU) if name in runtime.get_available_providers()]
     return runtime.InferenceSession(
