@@ -84,7 +84,7 @@ class Seed:
 
 @dataclass(frozen=True)
 class Agreement:
-    """A user's points only confirmed what the forward pass believed, so the backward one ignores them."""
+    """A user's points only confirmed what the forward pass believed, so they start no backward track."""
 
     object_id: int
     reach: int = 0
@@ -110,6 +110,8 @@ class Keyframe:
     confidence: float
     reach: int
     """Frames back to the object's keyframe before this, or 0 if this is its first."""
+    prompted: bool = False
+    """It was made of a prompt or a detection."""
     memory: Array | None = None
     """With the first, what the network needs to follow the object further back."""
 

@@ -72,7 +72,7 @@ class Background:
                 return None
         frame = np.stack(cv2.split(observation.colour))
         if self.model is None:
-            self._begin(np.concatenate([frame, np.full_like(frame[:1], FIRST_SPREAD * SPREAD_STEPS)]), 0)
+            self._begin(frame)
         shake = CELL * displacement(observation.camera, np.array(observation.grid[::-1]) / 2)
         if not (alignment := self._aligned(frame, shake)):
             return None
@@ -108,7 +108,7 @@ class Background:
     def learn_still(self, colour: Array) -> None:
         """Take in a frame on which nothing moves and nothing is followed. Two a second are enough."""
         if self.model is None:
-            return
+            return self._begin(np.stack(cv2.split(colour)))
         self.frames += 1
         if self.frames % max(round(self.fps / 2), 1) == 0:
             frame, self.free = np.stack(cv2.split(colour)), None
@@ -117,7 +117,10 @@ class Background:
                     shifted(frame.astype(np.float32), -alignment.offset) - self.model[:3]
                 )
 
-    def _begin(self, planes: Array, frames: int) -> None:
+    def _begin(self, planes: Array, frames: int = 0) -> None:
+        """From a survey's four planes, or a frame's three."""
+        if len(planes) == 3:
+            planes = np.concatenate([planes, np.full_like(planes[:1], FIRST_SPREAD * SPREAD_STEPS)])
         self.model, self.offset, self.frames, self.mismatched = (
             planes.astype(np.float32),
             np.zeros(2),

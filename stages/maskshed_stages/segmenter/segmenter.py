@@ -119,10 +119,8 @@ class _View:
         Also returns whether the hint changed anything.
         """
         track, visible = self._track, self._track.area and not self._track.hidden
-        if visible and not hint.box:
+        if not hint.box and (visible or not hint.inside):
             return self._clicked(hint)
-        if not hint.boxes:
-            return self.followed(), False
         guess = hint.guess(self._scene.grid)
         if visible and self._carried.towards(track.belief, 0.5).dot(guess) > 0.1 * min(
             track.area, guess.sum()
@@ -135,9 +133,7 @@ class _View:
     def _clicked(self, hint: GridHint) -> tuple[Prediction | None, bool]:
         """A point on the object can only add to it, and a "not this" can only take away."""
         followed = self.followed()
-        assert followed is not None
-        hint = hint.against(followed)
-        if not hint.inside and not hint.outside:
+        if not followed or not ((hint := hint.against(followed)).inside or hint.outside):
             return followed, False
         location = locate(self._track, self._scene, self._carried, self._rivals, hint.boxes)
         corrected, window = self.at("seed", location, hint), location.window

@@ -66,6 +66,7 @@ class Prompting:
 
     since: int = NEVER
     """Frames since its last prompt."""
+    since_keyframe: int = NEVER
     pace: int = NEVER
     """The fewest frames between two of them."""
     regular: int = 0
@@ -74,7 +75,7 @@ class Prompting:
     """The frames since it was due on which only others were prompted."""
 
     def advance(self, prompted: bool, others_prompted: bool) -> None:
-        self.since = min(self.since + 1, NEVER)
+        self.since, self.since_keyframe = min(self.since + 1, NEVER), min(self.since_keyframe + 1, NEVER)
         if prompted:
             on_time = self.pace < NEVER and abs(self.since - self.pace) <= 0.2 * self.pace
             self.regular = self.regular + 1 if on_time else self.regular * (self.since > self.pace)
@@ -222,7 +223,7 @@ class Track:
         self.status = Status.PROMPTED if prompted else self.status
 
     def note_keyframe(self) -> None:
-        self.prompting = Prompting(since=0)
+        self.prompting.since_keyframe = 0
 
     def mask(self, scene: Scene) -> Array:
         """At the working size."""

@@ -144,7 +144,7 @@ class RegionFilter(Filter[Observation | Still]):
                 track.anchor(scene, track.belief)
         for object_id in agreed:
             del evidence[object_id]
-        vouched = {object_id for object_id, each in evidence.items() if not isinstance(each, Discovery)}
+        vouched = {object_id for object_id, each in evidence.items() if _is_from_outside(each)}
         for track in self.tracks:
             track.note_prompt(track.object_id in vouched, others_prompted=bool(vouched))
 
@@ -193,7 +193,9 @@ class RegionFilter(Filter[Observation | Still]):
             boxes,
             moved,
             np.array([track.confidence for track in named], np.float32),
-            np.array([track.prompting.since for track in named], np.int32),
+            np.array(
+                [min(track.prompting.since, track.prompting.since_keyframe) for track in named], np.int32
+            ),
             tuple(handovers),
         )
 
@@ -219,6 +221,11 @@ def _take_mask(track: Track, scene: Scene, evidence: TrackEvidence | None) -> bo
         case _:
             return False
     return True
+
+
+def _is_from_outside(evidence: TrackEvidence) -> bool:
+    """Whether a user or a detector is behind it."""
+    return evidence.prompted if isinstance(evidence, Keyframe) else not isinstance(evidence, Discovery)
 
 
 def _writable(observation: Observation) -> Observation:

@@ -165,6 +165,12 @@ def test_not_this_and_a_click_that_agreed_start_no_object():
     assert live == {0: [], 1: []} and named[0] == [outside]
 
 
+def test_a_pass_that_has_the_object_takes_a_click_that_the_other_agreed_with():
+    manager = TrackManager(method := Boxes(), Survey(), backward=True)
+    run({0: [seen(0, object_id=1)], 1: [seen(50, object_id=1), Agreement(1)]}, range(2), manager=manager)
+    assert method.boxes[1][0] == 50
+
+
 @pytest.mark.parametrize(("x", "fps", "frames"), [(200, 25, 45), (200, 10, 18), (0, 25, 8), (380, 50, 15)])
 def test_a_discovered_object_is_awaited_for_seconds_and_hardly_at_all_at_the_edge(x, fps, frames):
     manager = TrackManager(method := Boxes(), Survey(fps))

@@ -61,16 +61,17 @@ class KeyframeFilter(Filter[Pictured]):
                     (t.belief.whole(scene.grid) for t in tracks if t is not track),
                     np.zeros(scene.grid, np.float32),
                 )
-                own = given.get(track.object_id)
+                own = None if isinstance(own := given.get(track.object_id), Discovery) else own
                 if isinstance(own, Keyframe):
                     memory.replay(own, picture.luma)
+                    track.note_keyframe()
                 elif isinstance(own, Absence):
-                    keyframes.append(memory.add_keyframe(None, 1.0, picture.luma))
-                elif finding := self._query(
-                    queries, track, memory, None if isinstance(own, Discovery) else own, rivals
-                ):
+                    keyframes.append(memory.add_keyframe(None, 1.0, True, picture.luma))
+                elif finding := self._query(queries, track, memory, own, rivals):
                     _impose(finding, track, tracks, rivals, scene)
-                    keyframes.append(memory.add_keyframe(finding.logits, finding.confidence, picture.luma))
+                    keyframes.append(
+                        memory.add_keyframe(finding.logits, finding.confidence, bool(own), picture.luma)
+                    )
                 outlines.extend(filter(None, [outline(memory, picture.luma, queries.box_of(track))]))
 
         beliefs = self._inner.step(observation.observation, evidence, correct)

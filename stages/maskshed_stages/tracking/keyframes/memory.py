@@ -77,11 +77,13 @@ class SamMemory:
         if keyframe.memory is not None:
             self.memories = keyframe.memory
 
-    def add_keyframe(self, logits: Array | None, confidence: float, luma: Array) -> Keyframe:
+    def add_keyframe(self, logits: Array | None, confidence: float, prompted: bool, luma: Array) -> Keyframe:
         """Keep this frame, and give it as the backward pass takes it."""
         reach, mask = self.age if self.keyed else 0, None if logits is None else logits > 0
         self.keep(logits, luma)
-        return Keyframe(self.object_id, mask, confidence, reach, None if reach else self.memories[:1])
+        return Keyframe(
+            self.object_id, mask, confidence, reach, prompted, None if reach else self.memories[:1]
+        )
 
     def keep(self, logits: Array | None, luma: Array) -> None:
         """Make this frame the last keyframe."""
