@@ -151,7 +151,7 @@ class TrackManager:
         self._memory.next_id = max(self._memory.next_id, max(ids, default=0) + 1)
 
     def _applies(self, evidence: TrackEvidence | Agreement) -> bool:
-        """ "Not this" says nothing of an object that this pass has not met. One that it has takes any click."""
+        """ "Not this" starts no object, and nor does a click that the other pass agreed with."""
         if isinstance(evidence, Agreement):
             return evidence.object_id not in self.lives
         return not isinstance(evidence, Hint) or evidence.shows_object or evidence.object_id in self.lives
