@@ -47,6 +47,15 @@ def without_ray():
         yield
 
 
+@pytest.fixture
+def without_survey(monkeypatch):
+    """A run does not look ahead for the empty scene, and so knows no more of it than `Tracker`."""
+    from maskshed_stages.core.method import Method
+    from maskshed_stages.methods.fitted import FittedMethod
+
+    monkeypatch.setattr(FittedMethod, "survey", Method.survey)
+
+
 @pytest.fixture(scope="session")
 def s3_endpoint():
     """The address of an S3 server, in a process of its own on loopback."""

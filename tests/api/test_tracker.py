@@ -22,7 +22,7 @@ def ids(labels):
 
 
 @pytest.mark.parametrize("method", ["fast", "region-crf"])
-def test_its_labels_are_the_stored_masks(tmp_path, without_ray, method):
+def test_its_labels_are_the_stored_masks(tmp_path, without_ray, without_survey, method):
     video, mask = CLIP.write(tmp_path / "a.mp4"), save_mask(tmp_path / "m.png", FIRST * 3)
     store = maskshed.segment(video, tmp_path / "store", mask=mask, method=method)
     labels = track(index_video(video).read(), {0: {"mask": mask}}, method=method)

@@ -15,7 +15,7 @@ from maskshed_stages.core.method import build_method
 from maskshed_stages.core.rle import paint
 from maskshed_stages.methods.fitted import Fast
 
-pytestmark = pytest.mark.usefixtures("without_ray")
+pytestmark = pytest.mark.usefixtures("without_ray", "without_survey")
 CLIP = moving_objects(20)
 LATE = 17
 """So near the end that a run, too, takes its seed from the frames before."""

@@ -214,7 +214,8 @@ def _presence(out: Array, track: Track, scene: Scene, window: Window) -> None:
     out[8] = np.log(
         0.5 + length(_offsets(window, path.predicted, track.radius + 0.15 * min(track.hidden, 40)))
     )
-    if found and scene.foreground is not None:
+    # At rest, an object stays in the foreground only if the empty scene is known without it.
+    if found and scene.foreground is not None and (track.settling or presence.contrast > 0.3):
         out[9] = 4 * scene.foreground[window.crop] - 2
 
 

@@ -12,7 +12,7 @@ from maskshed_stages.features.window import Plane, Window, moved
 from maskshed_stages.segmenter.appearance import ANCHOR, RUNNING
 from maskshed_stages.segmenter.matching import match_template, sample_bank
 from maskshed_stages.segmenter.scene import Scene
-from maskshed_stages.segmenter.track import Track
+from maskshed_stages.segmenter.track import Status, Track
 
 TEMPLATE_SIZE = 40
 JUMP_REACH = 16
@@ -33,14 +33,14 @@ class Location:
 def locate(track: Track, scene: Scene, carried: Plane, rivals: Array, extra: list[Box]) -> Location:
     """A window over every likely place of the object, and the `extra` boxes.
 
-    A hidden object is sought where it coasts to, then in the whole frame by its running appearance, where it
-    coasts to again, then by its anchor, and so on in turn.
+    A hidden object is sought where it coasts to. If it was prompted, it is sought in the whole frame on every
+    second frame, by its running appearance and by its anchor in turn.
     """
     boxes, jump, centre = list(extra), np.zeros(2), track.path.predicted
     if not track.hidden:
         jump, last = _jump(track, scene), track.belief.box(FAINT)
         boxes += [box for box in (last and moved(last, jump), carried.box(2 * FAINT)) if box]
-    elif track.hidden > 2 and track.hidden % 2:
+    elif track.status is Status.PROMPTED and track.hidden > 2 and track.hidden % 2:
         centre = _search(track, scene.observation, rivals, ANCHOR if track.hidden % 4 == 1 else RUNNING)
     if whole := track.shape.box(0.5 * track.shape.peak):
         boxes.append(moved(whole, centre - track.path.shape_centre))

@@ -25,8 +25,8 @@ LEAST_PRESENCE = -0.5
 """The log odds at which a part of a visible object is kept."""
 RETURN_COST = 0.6
 """Added to that for each e-fold of the frames that it has been hidden, as each was a chance to err."""
-RIVAL_COST = 8.0
-"""And added for a hidden object wherever another is, as it can hardly come back as a part of that."""
+RIVAL_COST, DISTRACTOR_COST = 8.0, 6.0
+"""And added for a hidden object wherever another is, or something that was seen beside it."""
 
 
 class Networks:
@@ -51,12 +51,15 @@ class Segmenter:
         The `given` tracks have their masks for this frame already, and count only as rivals.
         """
         carried = [track.belief.carried(scene.observation.flow, scene.reach) for track in tracks]
-        crowd = np.zeros(scene.grid, np.float32)
-        for belief in [*carried, *(track.belief for track in given)]:
+        crowd, settled = np.zeros((2, *scene.grid), np.float32)
+        for track, belief in [*zip(tracks, carried, strict=True), *((each, each.belief) for each in given)]:
             crowd[belief.window.crop] += belief.values
+            if not track.settling:
+                settled[belief.window.crop] += belief.values
         predictions, agreed = list[Prediction | None](), set[int]()
         for track, own in zip(tracks, carried, strict=True):
-            rivals = crowd.copy()
+            # What was found a moment ago may be a hidden object on its way back.
+            rivals = (settled if track.hidden else crowd).copy()
             rivals[own.window.crop] -= own.values
             view, hint = (
                 _View(self._networks, scene, track, own, rivals.clip(0, 1)),
@@ -101,6 +104,7 @@ class _View:
         least = np.full(cues.shape[1:], LEAST_PRESENCE, np.float32)
         if track.hidden and role == "track":
             least += RETURN_COST * math.log1p(track.hidden) + RIVAL_COST * self._rivals[window.crop]
+            least += DISTRACTOR_COST * track.distractors[window.crop] ** 3
         outputs = self._networks(role, cues, window, track)
         prediction = Prediction.of(outputs, window, least, shown=hint is not None and bool(hint.boxes))
         if hint:

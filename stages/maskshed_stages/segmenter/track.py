@@ -22,7 +22,7 @@ DOUBTFUL = 0.5
 """Below this confidence, what is followed may not be the object."""
 GLIMPSE = 0.5
 """A mask of less than this share of an object corrects its belief, but does not replace its appearance."""
-SURE_DISTRACTOR = 0.85
+SURE_DISTRACTOR = 0.7
 NEVER = 1 << 20
 UNKNOWN = np.full(2, np.nan)
 """The motion of an object that was not seen on both frames."""
@@ -170,6 +170,7 @@ class Track:
         ahead = path.predicted + path.velocity - displacement(observation.camera, path.predicted)
         path.predicted, path.motion = np.clip(ahead, 0, np.array(scene.grid[::-1]) - 1.0), UNKNOWN
         self.age += 1
+        self.presence.contrast *= scene.difference is not None
 
     def take_mask(self, scene: Scene, shares: Array | None, confidence: float, exact: bool) -> None:
         """Take each region's share of a mask as the belief. None says that the object is absent."""

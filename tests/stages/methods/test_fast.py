@@ -105,7 +105,7 @@ def test_confidence_falls_when_the_object_is_hard_to_tell():
 
 
 def test_a_found_object_keeps_its_id_through_a_long_rest_and_retires_when_gone():
-    places = [*range(-30, 200, 6), *[200] * 150, *range(200, 470, 6), 470]
+    places = [*range(-30, 200, 6), *[200] * 150, *range(200, 470, 6), *[470] * 8]
     shots = [frame_with((x, 130, 28, 0)) for x in places]
     found, tracker = discover(frame for frame, _ in shots)
     assert set(np.unique(found)) == {0, 1}
