@@ -17,6 +17,7 @@ from maskshed_stages.core.evidence import (
     Detection,
     Detections,
     Hint,
+    MaskPrompt,
 )
 from maskshed_stages.core.records import Point
 
@@ -304,4 +305,5 @@ def test_added_prompts_correct_extend_or_repeat_the_earlier(load):
     assert after(boxes=[new]) == [(0, 1, old, 0), (0, 2, new, 0)]
     assert after(boxes=["1:50,50,90,90"]) == [(0, 1, new, 0)]
     assert after(points=["3,3,not"]) == [(0, 1, old, 1)]
-    assert after(mask=CLIP.truth[0] == 1) == [(0, 1, None, 0)]
+    (replaced,) = load(earlier=first, mask=CLIP.truth[0] == 1).at(0)
+    assert isinstance(replaced, MaskPrompt) and replaced.object_id == 1

@@ -31,7 +31,7 @@ def table(path, *rows):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_tracker_gives_the_stored_masks(tmp_path, method):
+def test_tracker_gives_the_stored_masks(tmp_path, method, without_survey):
     import av
 
     clip = moving_objects(20, objects=2)

@@ -79,7 +79,9 @@ def index_file(uri: str) -> VideoFile:
         if listed.broken.any() and not cut_off:
             broken = sorted({*broken, *_after_gaps(times_s, np.median(np.diff(times_s, prepend=0)))})
         if cut_off:
-            whole = _frames_before_the_cut(times_s, broken)
+            # With no timestamps, nothing shows whether B-frames are missing among the last few.
+            unsure = reorder_depth * (stamped is None and bool((np.diff(order) < 0).any()))
+            whole = min(_frames_before_the_cut(times_s, broken), max(len(order) - unsure, 1))
             order, times_s = order[:whole], times_s[:whole]
             damage = f"the file is cut off after frame {len(order) - 1} ({times_s[-1]:.2f}s)"
         elif broken:
