@@ -15,6 +15,7 @@ from maskshed.prompts.masks import MaskReader
 from maskshed.video.opening import index_video
 from maskshed.video.sources import find_sources
 from maskshed_stages.core.evidence import (
+    Hint,
     TrackEvidence,
 )
 from maskshed_stages.core.method import Method, build_method
@@ -114,7 +115,7 @@ def follow(
     labels, regions, costs = np.zeros(clip.frames.shape[:3], np.int32), [], []
     for number, frame in enumerate(clip.frames):
         given = prompts.get(number, [])
-        if given:
+        if given and all(isinstance(each, Hint) for each in given):
             ahead = clip.frames[number : number + 1 + method.seed_frames]
             given = method.seed([method.prepare(other) for other in ahead], given)
         started = time.process_time()

@@ -6,6 +6,7 @@ is taken in within seconds, which also removes the phantom that a parked car lea
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -156,6 +157,14 @@ class Difference:
     @property
     def is_learnt(self) -> bool:
         return bool(self.cues[0, 0, 0] >= 2)
+
+    @cached_property
+    def near_change(self) -> Array:
+        """The cells that differ, those beside them and those in between."""
+        closed = cv2.morphologyEx(
+            (self.changed > 0.2).view(np.uint8), cv2.MORPH_CLOSE, np.ones((7, 7), np.uint8)
+        )
+        return cv2.dilate(closed, np.ones((3, 3), np.uint8)) > 0
 
     @property
     def changed(self) -> Array:

@@ -15,7 +15,7 @@ from maskshed_stages.segmenter.locate import Location, locate
 from maskshed_stages.segmenter.parameters import Parameters
 from maskshed_stages.segmenter.prediction import Prediction, compete, pad
 from maskshed_stages.segmenter.scene import Scene
-from maskshed_stages.segmenter.track import Track
+from maskshed_stages.segmenter.track import Status, Track
 
 SEED_ROUNDS = 3
 """A box or a point becomes a belief, from which models are made, which give a better belief, and so on."""
@@ -26,7 +26,9 @@ LEAST_PRESENCE = -0.5
 RETURN_COST = 0.6
 """Added to that for each e-fold of the frames that it has been hidden, as each was a chance to err."""
 RIVAL_COST, DISTRACTOR_COST = 8.0, 6.0
-"""And added for a hidden object wherever another is, or something that was seen beside it."""
+"""And added, for one that may have gone, wherever another is, or something that was seen beside it."""
+EMPTY_COST = np.float32(10)
+"""Taken from the log odds of a found object that differs from the empty scene, wherever nothing does."""
 
 
 class Networks:
@@ -51,16 +53,13 @@ class Segmenter:
         The `given` tracks have their masks for this frame already, and count only as rivals.
         """
         carried = [track.belief.carried(scene.observation.flow, scene.reach) for track in tracks]
-        crowd, settled = np.zeros((2, *scene.grid), np.float32)
+        fields = np.zeros((2, *scene.grid), np.float32)
         for track, belief in [*zip(tracks, carried, strict=True), *((each, each.belief) for each in given)]:
-            crowd[belief.window.crop] += belief.values
-            if not track.settling:
-                settled[belief.window.crop] += belief.values
+            fields[(_counts_against(track), *belief.window.crop)] += belief.values
         predictions, agreed = list[Prediction | None](), set[int]()
         for track, own in zip(tracks, carried, strict=True):
-            # What was found a moment ago may be a hidden object on its way back.
-            rivals = (settled if track.hidden else crowd).copy()
-            rivals[own.window.crop] -= own.values
+            rivals = fields[int(bool(track.hidden))].copy()
+            rivals[own.window.crop] -= own.values * (not track.prompting.missed)
             view, hint = (
                 _View(self._networks, scene, track, own, rivals.clip(0, 1)),
                 hints.get(track.object_id),
@@ -79,6 +78,14 @@ class Segmenter:
         return _View(self._networks, scene, track, track.belief, np.zeros(scene.grid, np.float32)).at(
             "find", location
         )
+
+
+def _counts_against(track: Track) -> slice:
+    """Whether it is a rival of visible tracks, and of hidden ones.
+
+    What was found a moment ago may be a hidden object on its way back. One no longer named gives way.
+    """
+    return slice(0 if track.prompting.missed else 1 if track.settling else 2)
 
 
 class _View:
@@ -102,10 +109,16 @@ class _View:
             names, track, self._scene, location, self._rivals, hint, fresh=guess is not None
         )
         least = np.full(cues.shape[1:], LEAST_PRESENCE, np.float32)
-        if track.hidden and role == "track":
+        if track.may_have_gone and role == "track":
             least += RETURN_COST * math.log1p(track.hidden) + RIVAL_COST * self._rivals[window.crop]
             least += DISTRACTOR_COST * track.distractors[window.crop] ** 3
         outputs = self._networks(role, cues, window, track)
+        if (
+            (difference := self._scene.difference)
+            and track.status is not Status.PROMPTED
+            and track.stands_out
+        ):
+            outputs[0] -= EMPTY_COST * ~difference.near_change[window.crop]
         prediction = Prediction.of(outputs, window, least, shown=hint is not None and bool(hint.boxes))
         if hint:
             hint.impose(prediction.logits, window)

@@ -22,6 +22,8 @@ DOUBTFUL = 0.5
 """Below this confidence, what is followed may not be the object."""
 GLIMPSE = 0.5
 """A mask of less than this share of an object corrects its belief, but does not replace its appearance."""
+STANDS_OUT = 0.5
+"""The share of an object that differs from the empty scene, if that scene is known without it."""
 SURE_DISTRACTOR = 0.7
 NEVER = 1 << 20
 UNKNOWN = np.full(2, np.nan)
@@ -137,6 +139,15 @@ class Track:
     @property
     def hidden(self) -> int:
         return self.presence.hidden
+
+    @property
+    def may_have_gone(self) -> bool:
+        """It is hidden, or a tracker that named it at an even pace has stopped."""
+        return bool(self.hidden or self.prompting.missed)
+
+    @property
+    def stands_out(self) -> bool:
+        return self.presence.contrast > STANDS_OUT
 
     @property
     def settling(self) -> bool:

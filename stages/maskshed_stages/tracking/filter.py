@@ -18,7 +18,7 @@ from maskshed_stages.core.evidence import (
     hint_of,
 )
 from maskshed_stages.core.method import Filter
-from maskshed_stages.core.records import CERTAIN, SURVEY_EVERY_S, Beliefs, Search, State, Survey
+from maskshed_stages.core.records import CERTAIN, SURVEY_EVERY_S, Array, Beliefs, Search, State, Survey
 from maskshed_stages.core.state import from_state, to_state
 from maskshed_stages.features.background import Background
 from maskshed_stages.features.history import History
@@ -29,7 +29,7 @@ from maskshed_stages.features.window import Plane
 from maskshed_stages.segmenter.prediction import PART, compete
 from maskshed_stages.segmenter.scene import Scene
 from maskshed_stages.segmenter.segmenter import Segmenter
-from maskshed_stages.segmenter.track import NEVER, Status, Track
+from maskshed_stages.segmenter.track import NEVER, STANDS_OUT, Status, Track
 from maskshed_stages.tracking.discovery import Finder, doubles
 from maskshed_stages.tracking.rules import Rules
 
@@ -212,7 +212,7 @@ def _take_mask(track: Track, scene: Scene, evidence: TrackEvidence | None) -> bo
         case Keyframe(mask=found, confidence=confidence):
             shares = None if found is None else region_shares(scene.observation.regions, found)
             track.take_mask(scene, shares, confidence, exact=True)
-        case Seed(hint=hint) if hint.box and scene.difference and scene.difference.is_learnt:
+        case Seed(hint=hint) if hint.box and _stands_out(evidence.mask, scene):
             return False
         case Seed(mask=mask, confidence=confidence) | Discovery(mask=mask, confidence=confidence) if (
             not followed
@@ -221,6 +221,13 @@ def _take_mask(track: Track, scene: Scene, evidence: TrackEvidence | None) -> bo
         case _:
             return False
     return True
+
+
+def _stands_out(mask: Array, scene: Scene) -> bool:
+    if not (scene.difference and scene.difference.is_learnt):
+        return False
+    shares = region_shares(scene.observation.regions, mask)
+    return bool((shares * scene.difference.changed).sum() > STANDS_OUT * shares.sum())
 
 
 def _is_from_outside(evidence: TrackEvidence) -> bool:

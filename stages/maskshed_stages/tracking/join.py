@@ -16,6 +16,8 @@ DOUBT = 0.005
 LEAST_CONFIDENCE = 0.05
 LEAST_SEEN = 0.15
 """A pass that sees less of an object, as after a prompt on a sliver, is trusted less, down to this."""
+LEAST_LEFT = 0.4
+"""An object with less of its belief left, once others have had theirs, was only a double of those."""
 
 _LEVELS = np.linspace(DOUBT, 1 - DOUBT, CERTAIN + 1, dtype=np.float32)
 _LOG_ODDS = np.log(_LEVELS / (1 - _LEVELS))
@@ -62,7 +64,9 @@ def join(
     )
     # Shared out evenly, a body that the passes give to different objects would be speckled with both.
     for row in np.lexsort((~np.isin(ids, forward.object_ids), since_prompt)):
-        left -= np.minimum(probability[row], left, out=probability[row])
+        own = np.minimum(probability[row], left)
+        probability[row] = own * (own.sum() >= LEAST_LEFT * probability[row].sum())
+        left -= probability[row]
     return Beliefs(
         object_ids=ids,
         probability=probability.astype(np.uint8),

@@ -81,3 +81,8 @@ def test_given_masks_are_exact_and_estimates_are_not():
     for object_id, patch in enumerate(impose([1, 2, 3], patches, prompts), 1):
         paint(labels, patch, object_id)
     assert labels.tolist() == [[0, 1, 1, 0], [2, 1, 1, 2], [0, 0, 0, 0]]
+
+
+def test_a_body_that_the_passes_give_to_different_objects_goes_to_one_and_leaves_no_crumbs():
+    joined = join(beliefs({2: [250, 250, 250, 0]}), beliefs({1: [255, 255, 255, 200]}))
+    assert joined.probability.tolist() == [[0, 0, 0, 0], [250, 250, 250, 0]]
