@@ -134,7 +134,7 @@ class Recorder(Networks):
         """Put a track on all or a part of another object in its window, so that it must learn to let go."""
         random, labels = self._random, self._grid_labels[window.crop]
         if others := sorted(set(labels.ravel().tolist()) - {0, *ids}):
-            other = window.of(self._truth((others[random.integers(len(others))],))) > 0.5
+            other = window.of(self._truth((int(random.choice(others)),))) > 0.5
             if other.any() and random.random() < 0.5:
                 along = np.indices(other.shape)[int(random.random() < 0.3)] * random.choice([-1, 1])
                 other &= along >= np.median(along[other])
